@@ -1,0 +1,45 @@
+// Command bare is the benchmark's yardstick: net/http over mutual TLS, reading each
+// request to its end and sending one fixed reply.
+package main
+
+import (
+	"io"
+	"net/http"
+	"strconv"
+
+	"github.com/alecthomas/kong"
+
+	"github.com/corbel-iam/corbel/bench/internal/checkapi"
+)
+
+type options struct {
+	Listen string `required:"" help:"Address to listen on."`
+	SVID   string `required:"" name:"svid" type:"existingdir" help:"Folder of the server's SVID."`
+	Reply  []byte `required:"" type:"filecontent" help:"File that holds the reply."`
+}
+
+func main() {
+	var o options
+	parsed := kong.Parse(&o)
+	parsed.FatalIfErrorf(serve(o))
+}
+
+func serve(o options) error {
+	identity, err := checkapi.LoadIdentity(o.SVID)
+	if err != nil {
+		return err
+	}
+	contentType, contentLength := []string{"application/json"}, []string{strconv.Itoa(len(o.Reply))}
+	server := http.Server{ //nolint:gosec // A timeout costs timers, and the yardstick should be as fast as it can be.
+		Addr:      o.Listen,
+		TLSConfig: identity.ServerTLS(),
+		Handler: http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+			if _, err := io.Copy(io.Discard, r.Body); err != nil {
+				return
+			}
+			w.Header()["Content-Type"], w.Header()["Content-Length"] = contentType, contentLength
+			_, _ = w.Write(o.Reply) // The client reports a broken connection.
+		}),
+	}
+	return server.ListenAndServeTLS("", "")
+}

@@ -1,0 +1,141 @@
+// Package checkapi is a client for Corbel's internal listener that does as little as it can
+// while the clock runs: requests are finished bytes, and reading a reply allocates nothing.
+package checkapi
+
+import (
+	"bufio"
+	"bytes"
+	"context"
+	"crypto/tls"
+	"errors"
+	"fmt"
+	"io"
+	"net/http/httputil"
+	"path/filepath"
+	"strconv"
+	"time"
+
+	"github.com/spiffe/go-spiffe/v2/bundle/x509bundle"
+	"github.com/spiffe/go-spiffe/v2/spiffeid"
+	"github.com/spiffe/go-spiffe/v2/spiffetls/tlsconfig"
+	"github.com/spiffe/go-spiffe/v2/svid/x509svid"
+)
+
+// connLifetime turns a server that hangs into an error, without a timer for each request.
+const connLifetime = 10 * time.Minute
+
+// Identity is an SVID and the bundle of its trust domain.
+type Identity struct {
+	svid   *x509svid.SVID
+	bundle *x509bundle.Bundle
+}
+
+// LoadIdentity reads a folder written by "corbel svid issue".
+func LoadIdentity(dir string) (Identity, error) {
+	svid, err := x509svid.Load(filepath.Join(dir, "svid.pem"), filepath.Join(dir, "svid_key.pem"))
+	if err != nil {
+		return Identity{}, err
+	}
+	bundle, err := x509bundle.Load(svid.ID.TrustDomain(), filepath.Join(dir, "svid_bundle.pem"))
+	return Identity{svid, bundle}, err
+}
+
+func (id Identity) sameDomain() tlsconfig.Authorizer {
+	return tlsconfig.AdaptMatcher(spiffeid.MatchMemberOf(id.svid.ID.TrustDomain()))
+}
+
+// ServerTLS returns the settings for serving mutual TLS to the trust domain.
+func (id Identity) ServerTLS() *tls.Config {
+	return tlsconfig.MTLSServerConfig(id.svid, id.bundle, id.sameDomain())
+}
+
+// Conn is one HTTP/1.1 connection over mutual TLS.
+type Conn struct {
+	out  io.Writer
+	in   *bufio.Reader
+	body bytes.Buffer
+}
+
+// Dial opens a connection, which closes when ctx ends.
+func (id Identity) Dial(ctx context.Context, addr string) (*Conn, error) {
+	config := tlsconfig.MTLSClientConfig(id.svid, id.bundle, id.sameDomain())
+	config.NextProtos = []string{"http/1.1"}
+	config.DynamicRecordSizingDisabled = true
+	conn, err := (&tls.Dialer{Config: config}).DialContext(ctx, "tcp", addr)
+	if err != nil {
+		return nil, err
+	}
+	context.AfterFunc(ctx, func() { _ = conn.Close() })
+	return &Conn{out: conn, in: bufio.NewReader(conn)}, conn.SetDeadline(time.Now().Add(connLifetime))
+}
+
+// Get returns the bytes of a GET request.
+func Get(path string) []byte {
+	return fmt.Appendf(nil, "GET %s HTTP/1.1\r\nHost: corbel\r\n\r\n", path)
+}
+
+func post(path, contentType string, body []byte) []byte {
+	return fmt.Appendf(nil, "POST %s HTTP/1.1\r\nHost: corbel\r\nContent-Type: %s\r\nContent-Length: %d\r\n\r\n%s",
+		path, contentType, len(body), body)
+}
+
+// RoundTrip sends a request and returns the reply's body, which is valid until the next call.
+// Any status but 200 is an error.
+func (c *Conn) RoundTrip(request []byte) ([]byte, error) {
+	if _, err := c.out.Write(request); err != nil {
+		return nil, err
+	}
+	line, err := c.in.ReadSlice('\n')
+	if err != nil {
+		return nil, err
+	}
+	var refusal string
+	if !bytes.HasPrefix(line, []byte("HTTP/1.1 200")) {
+		refusal = strconv.Quote(string(bytes.TrimSpace(line)))
+	}
+	body, err := c.readBody()
+	if refusal != "" {
+		return nil, errors.Join(fmt.Errorf("refused with %s: %s", refusal, body), err)
+	}
+	return body, err
+}
+
+// readBody reads the headers and the body. With no Content-Length, the body must be chunked.
+func (c *Conn) readBody() ([]byte, error) {
+	length, err := c.readHeaders()
+	if err != nil {
+		return nil, err
+	}
+	c.body.Reset()
+	if length >= 0 {
+		c.body.Grow(length)
+		body := c.body.AvailableBuffer()[:length]
+		_, err := io.ReadFull(c.in, body)
+		return body, err
+	}
+	if _, err := c.body.ReadFrom(httputil.NewChunkedReader(c.in)); err != nil {
+		return nil, err
+	}
+	_, err = c.readHeaders() // Trailers.
+	return c.body.Bytes(), err
+}
+
+// readHeaders reads up to a blank line and returns the Content-Length, or -1.
+func (c *Conn) readHeaders() (int, error) {
+	length := -1
+	for {
+		line, err := c.in.ReadSlice('\n')
+		if err != nil {
+			return 0, err
+		}
+		name, value, found := bytes.Cut(line, []byte(":"))
+		if !found {
+			return length, nil
+		}
+		if bytes.EqualFold(name, []byte("Content-Length")) {
+			if length, err = strconv.Atoi(string(bytes.TrimSpace(value))); err != nil {
+				return 0, err
+			}
+		}
+	}
+}

@@ -1,0 +1,88 @@
+package checkapi
+
+import (
+	"crypto/ed25519"
+	"crypto/rand"
+	"errors"
+	"runtime"
+	"strings"
+	"time"
+
+	"github.com/go-jose/go-jose/v4"
+	"github.com/go-jose/go-jose/v4/jwt"
+	"golang.org/x/sync/errgroup"
+
+	"github.com/corbel-iam/corbel/bench/internal/cloud"
+)
+
+const (
+	issuerURL     = "https://issuer.example"
+	audience      = "openstack-apis"
+	tokenLifetime = 12 * time.Hour
+)
+
+// Issuer signs users' tokens with an Ed25519 key of its own.
+type Issuer struct {
+	private ed25519.PrivateKey
+	public  ed25519.PublicKey
+	key     jose.JSONWebKey
+	signer  jose.Signer
+}
+
+// NewIssuer makes an issuer with a new key.
+func NewIssuer() (*Issuer, error) {
+	public, private, err := ed25519.GenerateKey(rand.Reader)
+	if err != nil {
+		return nil, err
+	}
+	key := jose.JSONWebKey{Key: private, KeyID: "bench", Algorithm: string(jose.EdDSA), Use: "sig"}
+	signer, err := jose.NewSigner(jose.SigningKey{Algorithm: jose.EdDSA, Key: key}, (&jose.SignerOptions{}).WithType("JWT"))
+	return &Issuer{private: private, public: public, key: key.Public(), signer: signer}, err
+}
+
+// token returns a token that differs from every other.
+func (is *Issuer) token(userID string) (string, error) {
+	now := time.Now()
+	return jwt.Signed(is.signer).Claims(jwt.Claims{
+		Issuer: issuerURL, Audience: jwt.Audience{audience}, Subject: userID, ID: rand.Text(),
+		IssuedAt: jwt.NewNumericDate(now), Expiry: jwt.NewNumericDate(now.Add(tokenLifetime)),
+	}).Serialize()
+}
+
+// Tokens signs a new token for each of users, in order.
+func (is *Issuer) Tokens(users []*cloud.Actor) ([]string, error) {
+	tokens := make([]string, len(users))
+	workers := runtime.GOMAXPROCS(0)
+	var group errgroup.Group
+	for worker := range workers {
+		group.Go(func() (err error) {
+			for i := worker; i < len(users) && err == nil; i += workers {
+				tokens[i], err = is.token(users[i].ID)
+			}
+			return err
+		})
+	}
+	return tokens, group.Wait()
+}
+
+// TimeVerify returns the mean time that ed25519.Verify takes on one core, for a token's bytes.
+func (is *Issuer) TimeVerify() (time.Duration, error) {
+	const samples, repeats = 100, 20
+	var total time.Duration
+	for range samples {
+		token, err := is.token(rand.Text())
+		if err != nil {
+			return 0, err
+		}
+		signed := []byte(token[:strings.LastIndexByte(token, '.')])
+		signature := ed25519.Sign(is.private, signed)
+		start := time.Now()
+		for range repeats {
+			if !ed25519.Verify(is.public, signed, signature) {
+				return 0, errors.New("own signature does not verify")
+			}
+		}
+		total += time.Since(start)
+	}
+	return total / (samples * repeats), nil
+}

@@ -1,0 +1,117 @@
+package report
+
+import (
+	"fmt"
+	"math"
+)
+
+// minWriteShare is how much of the write pace a run must achieve to count as under that load.
+const minWriteShare = 0.98
+
+// goal is one row of the goal table: a value, which is NaN if unmeasured, held to a limit.
+type goal struct {
+	name     string
+	measured string
+	value    float64
+	limit    limit
+	// void marks a value that was taken under an easier load than the goal states.
+	void bool
+}
+
+type limit struct {
+	bound   float64
+	unit    string
+	atLeast bool
+}
+
+func atLeast(bound float64, unit string) limit { return limit{bound, unit, true} }
+func atMost(bound float64, unit string) limit  { return limit{bound, unit, false} }
+
+func (l limit) String() string {
+	if l.atLeast {
+		return fmt.Sprintf("at least %g%s", l.bound, l.unit)
+	}
+	return fmt.Sprintf("at most %g%s", l.bound, l.unit)
+}
+
+func (g goal) verdict() string {
+	switch {
+	case math.IsNaN(g.value):
+		return "not measured"
+	case g.void, g.limit.atLeast && g.value < g.limit.bound, !g.limit.atLeast && g.value > g.limit.bound:
+		return "**missed**"
+	default:
+		return "met"
+	}
+}
+
+func (r *Results) goals() []goal {
+	single, batch := r.find(Corbel, Single), r.find(Corbel, Batch1000)
+	latency, bareLatency := r.find(Corbel, Latency), r.find(Bare, Latency)
+	apply, ready, resident, records := math.NaN(), math.NaN(), math.NaN(), math.NaN()
+	if large := r.Large; large != nil {
+		apply, ready = large.Apply.Seconds(), large.Ready.Seconds()
+		resident, records = float64(large.ResidentBytes)/1e6, float64(large.Records)
+	}
+	return []goal{
+		rateGoal("Single checks, against the bare server", single, r.find(Bare, Single), 0.75),
+		rateGoal("Single checks, against the best cached peer", single, r.bestCachedPeer(Single), 2),
+		r.newTokenGoal(),
+		{name: "Batches of 1,000, server CPU a decision", value: batch.cpu(), limit: atMost(0.8, " µs")},
+		rateGoal("Batches of 1,000, against the best cached peer", batch, r.bestCachedPeer(Batch1000), 6),
+		latencyGoal("One connection, p50 against the bare server", latency.p50(), bareLatency.p50(), 1.4),
+		latencyGoal("One connection, p99 against the bare server", latency.p99(), bareLatency.p99(), 2),
+		writeGoal("p99 with writes against quiet, one connection", r.find(Corbel, LatencyWriting), latency),
+		writeGoal("p99 with writes against quiet, saturated", r.find(Corbel, SingleWriting), single),
+		rateGoal("Large cloud, single checks", r.find(CorbelLarge, Single), single, 0.7),
+		rateGoal("Large cloud, batches of 1,000", r.find(CorbelLarge, Batch1000), batch, 0.5),
+		rateGoal("Hard cloud, single checks", r.find(CorbelHard, Single), single, 0.7),
+		rateGoal("Hard cloud, batches of 1,000", r.find(CorbelHard, Batch1000), batch, 0.5),
+		{name: "Large cloud, applied in", measured: whole(records) + " records", value: apply, limit: atMost(30, " s")},
+		{name: "Large cloud, ready after a restart", value: ready, limit: atMost(5, " s")},
+		{name: "Large cloud, resident then", value: resident, limit: atMost(500, " MB")},
+	}
+}
+
+func (r *Results) bestCachedPeer(scenario Scenario) *Series {
+	best, other := r.find(OpenFGACached, scenario), r.find(SpiceDBCached, scenario)
+	if len(best.Rounds) == 0 || other.rate() > best.rate() {
+		return other
+	}
+	return best
+}
+
+func (r *Results) newTokenGoal() goal {
+	fresh, reused, verify := r.find(Corbel, NewTokens).cpu(), r.find(Corbel, Single).cpu(), median(r.Verify)
+	return goal{
+		name:     "Every token new, server CPU beyond one verification",
+		measured: fmt.Sprintf("%s µs new, %s µs reused, %s µs to verify", figure(fresh), figure(reused), figure(verify)),
+		value:    fresh - reused - verify,
+		limit:    atMost(10, " µs"),
+	}
+}
+
+func rateGoal(name string, ours, other *Series, ratio float64) goal {
+	return goal{
+		name:     name,
+		measured: fmt.Sprintf("%s/s against %s/s (%s)", whole(ours.rate()), whole(other.rate()), other.System),
+		value:    ours.rate() / other.rate(),
+		limit:    atLeast(ratio, "x"),
+	}
+}
+
+func latencyGoal(name string, ours, other, ratio float64) goal {
+	return goal{
+		name:     name,
+		measured: fmt.Sprintf("%s µs against %s µs", figure(ours), figure(other)),
+		value:    ours / other,
+		limit:    atMost(ratio, "x"),
+	}
+}
+
+func writeGoal(name string, writing, quiet *Series) goal {
+	g := latencyGoal(name, writing.p99(), quiet.p99(), 2)
+	g.measured += fmt.Sprintf(", at %s of %d writes/s", whole(writing.writeRate()), WritesPerSecond)
+	g.void = writing.writeRate() < minWriteShare*WritesPerSecond
+	return g
+}

@@ -1,0 +1,44 @@
+package report
+
+import (
+	"testing"
+	"time"
+
+	"github.com/corbel-iam/corbel/bench/internal/load"
+)
+
+func rounds(rates ...int) []load.Result {
+	results := make([]load.Result, len(rates))
+	for i, rate := range rates {
+		results[i] = load.Result{Requests: rate, Elapsed: time.Second, P50: time.Millisecond, P99: time.Millisecond}
+	}
+	return results
+}
+
+func TestVerdicts(t *testing.T) {
+	results := Results{Series: []*Series{
+		{System: Corbel, Scenario: Single, Rounds: rounds(80, 1, 90)},
+		{System: Bare, Scenario: Single, Rounds: rounds(100, 100, 900)},
+		{System: OpenFGACached, Scenario: Single, Rounds: rounds(10)},
+		{System: SpiceDBCached, Scenario: Single, Rounds: rounds(50)},
+		{System: Corbel, Scenario: Latency, Rounds: rounds(10)},
+		{System: Corbel, Scenario: LatencyWriting, Rounds: rounds(10), Writes: rounds(500)},
+		{System: Corbel, Scenario: SingleWriting, Rounds: rounds(80), Writes: rounds(300)},
+	}}
+	verdicts := map[string]string{}
+	for _, g := range results.goals() {
+		verdicts[g.name] = g.verdict()
+	}
+	for name, want := range map[string]string{
+		"Single checks, against the bare server":        "met",
+		"Single checks, against the best cached peer":   "**missed**",
+		"p99 with writes against quiet, one connection": "met",
+		"p99 with writes against quiet, saturated":      "**missed**",
+		"Batches of 1,000, server CPU a decision":       "not measured",
+		"Large cloud, resident then":                    "not measured",
+	} {
+		if verdicts[name] != want {
+			t.Errorf("%s: got %q, want %q", name, verdicts[name], want)
+		}
+	}
+}

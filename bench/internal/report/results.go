@@ -1,0 +1,142 @@
+// Package report holds a run's measurements and writes them as Markdown.
+package report
+
+import (
+	"math"
+	"slices"
+	"time"
+
+	"github.com/corbel-iam/corbel/bench/internal/load"
+)
+
+// System names a measured server.
+type System string
+
+// The measured servers.
+const (
+	Corbel        System = "Corbel"
+	CorbelNoIndex System = "Corbel, no index"
+	CorbelLarge   System = "Corbel, large cloud"
+	CorbelHard    System = "Corbel, hard cloud"
+	Bare          System = "bare net/http over mTLS"
+	Memcached     System = "memcached, GET of 2 KB"
+	OpenFGA       System = "OpenFGA, no cache"
+	OpenFGACached System = "OpenFGA, fully cached"
+	SpiceDB       System = "SpiceDB, no cache"
+	SpiceDBCached System = "SpiceDB, fully cached"
+)
+
+// Scenario names a kind of load.
+type Scenario string
+
+// The kinds of load.
+const (
+	Single         Scenario = "single"
+	Batch50        Scenario = "batch50"
+	Batch1000      Scenario = "batch1000"
+	Latency        Scenario = "latency"
+	NewTokens      Scenario = "new-tokens"
+	SingleWriting  Scenario = "single-with-writes"
+	LatencyWriting Scenario = "latency-with-writes"
+)
+
+// WritesPerSecond is the pace of grant writes in the scenarios that have them.
+const WritesPerSecond = 500
+
+// Size returns the number of decisions in each of the scenario's requests.
+func (s Scenario) Size() int {
+	if size, ok := map[Scenario]int{Batch50: 50, Batch1000: 1000}[s]; ok {
+		return size
+	}
+	return 1
+}
+
+// Series is one system's rounds in one scenario.
+type Series struct {
+	System   System
+	Scenario Scenario
+	Conns    int
+	Rounds   []load.Result
+	// Writes holds the paced writes that went on during each round, if any did.
+	Writes []load.Result
+}
+
+// Questions describes one list of questions.
+type Questions struct {
+	Cloud        string
+	Count, Size  int
+	AllowedShare float64
+}
+
+// Startup is what it took Corbel to load a cloud and to come back after a restart.
+type Startup struct {
+	Records       int
+	Apply, Ready  time.Duration
+	ResidentBytes uint64
+}
+
+// Results is everything that one run measured.
+type Results struct {
+	// Conditions describes the run's settings and machine in a few sentences.
+	Conditions string
+	Questions  []Questions
+	Series     []*Series
+	// Verify holds the time of one signature verification, in microseconds, for each round.
+	Verify []float64
+	// Large is nil unless the large cloud was loaded.
+	Large *Startup
+}
+
+// find returns a series, or an empty one if it was not measured. The figures of an empty
+// series are NaN, and so is everything computed from them.
+func (r *Results) find(system System, scenario Scenario) *Series {
+	for _, s := range r.Series {
+		if s.System == system && s.Scenario == scenario {
+			return s
+		}
+	}
+	return &Series{System: system, Scenario: scenario}
+}
+
+func (s *Series) rates() []float64 {
+	return each(s.Rounds, func(r load.Result) float64 { return r.Rate() * float64(s.Scenario.Size()) })
+}
+
+// rate is in decisions a second.
+func (s *Series) rate() float64 { return median(s.rates()) }
+
+func (s *Series) writeRate() float64 { return median(each(s.Writes, load.Result.Rate)) }
+
+// cpu is in microseconds of the server's time a decision.
+func (s *Series) cpu() float64 {
+	return median(each(s.Rounds, func(r load.Result) float64 {
+		return Micros(r.ServerCPU) / float64(r.Requests*s.Scenario.Size())
+	}))
+}
+
+func (s *Series) p50() float64 {
+	return median(each(s.Rounds, func(r load.Result) float64 { return Micros(r.P50) }))
+}
+
+func (s *Series) p99() float64 {
+	return median(each(s.Rounds, func(r load.Result) float64 { return Micros(r.P99) }))
+}
+
+// Micros returns d in microseconds.
+func Micros(d time.Duration) float64 { return float64(d) / float64(time.Microsecond) }
+
+func each(rounds []load.Result, figure func(load.Result) float64) []float64 {
+	figures := make([]float64, len(rounds))
+	for i, round := range rounds {
+		figures[i] = figure(round)
+	}
+	return figures
+}
+
+func median(values []float64) float64 {
+	if len(values) == 0 {
+		return math.NaN()
+	}
+	sorted := slices.Sorted(slices.Values(values))
+	return (sorted[(len(sorted)-1)/2] + sorted[len(sorted)/2]) / 2
+}

@@ -1,0 +1,194 @@
+package suite
+
+import (
+	"context"
+	"fmt"
+	"log/slog"
+	"os/exec"
+	"path/filepath"
+
+	"github.com/corbel-iam/corbel/bench/internal/checkapi"
+	"github.com/corbel-iam/corbel/bench/internal/cloud"
+	"github.com/corbel-iam/corbel/bench/internal/proc"
+	"github.com/corbel-iam/corbel/bench/internal/report"
+	"github.com/corbel-iam/corbel/bench/internal/system"
+)
+
+var baseShapes = map[string]cloud.Shape{"small": cloud.Small, "medium": cloud.Medium}
+
+var neededPrograms = map[string][]string{
+	"memcached": {"memcached"},
+	"openfga":   {"openfga", "initdb", "postgres"},
+	"spicedb":   {"spicedb", "initdb", "postgres"},
+}
+
+// findPrograms reports a missing program now, and not minutes into the run.
+func (r *run) findPrograms(context.Context) error {
+	for _, name := range r.Systems {
+		for _, program := range neededPrograms[name] {
+			if _, err := exec.LookPath(program); err != nil {
+				return fmt.Errorf("%w: install it as README.md says, or leave %s out of --systems", err, name)
+			}
+		}
+	}
+	return nil
+}
+
+// setUp starts and loads the chosen systems and plans their trials.
+func (r *run) setUp(ctx context.Context) (err error) {
+	if r.issuer, err = checkapi.NewIssuer(); err != nil {
+		return err
+	}
+	shape := baseShapes[r.Cloud]
+	// The large cloud goes first, so that nothing else is running while its load is timed.
+	if r.measures("large") {
+		if err := r.setUpLarge(ctx, r.newDataset("large", shape.Large())); err != nil {
+			return err
+		}
+	}
+	if r.measures("hard") {
+		if err := r.setUpVariant(ctx, report.CorbelHard, "hard", r.newDataset("hard", shape.Hard()), r.scaleScenarios()); err != nil {
+			return err
+		}
+	}
+	base := r.newDataset(r.Cloud, shape)
+	if r.measures("no-index") {
+		if err := r.setUpVariant(ctx, report.CorbelNoIndex, "no-index", base, r.commonScenarios(), "--no-index"); err != nil {
+			return err
+		}
+	}
+	for _, step := range []func(context.Context, *dataset) error{r.setUpCorbel, r.setUpMemcached, r.setUpPeers} {
+		if err := step(ctx, base); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// build compiles a main package, named relative to its module's folder, into the work folder.
+func (r *run) build(ctx context.Context, module, pkg string) (string, error) {
+	slog.Info("building", "package", filepath.Join(module, pkg))
+	program := filepath.Join(r.group.Dir, "bin", filepath.Base(pkg))
+	return program, r.group.Run(ctx, proc.Command{Name: "build", Program: "go", Args: []string{"build", "-C", module, "-o", program, pkg}})
+}
+
+func (r *run) startCorbel(ctx context.Context, name string, data *dataset, flags ...string) (corbel *system.Corbel, err error) {
+	if r.Corbel == "" {
+		if r.Corbel, err = r.build(ctx, "..", "./cmd/corbel"); err != nil {
+			return nil, err
+		}
+	}
+	slog.Info("loading", "system", name)
+	corbel, err = system.StartCorbel(ctx, &r.group, system.CorbelConfig{Name: name, Program: r.Corbel, Flags: flags, Issuer: r.issuer}, data.cloud)
+	if err != nil {
+		return nil, err
+	}
+	slog.Info("applied", "system", name, "records", corbel.Records, "took", corbel.ApplyTime)
+	return corbel, nil
+}
+
+func (r *run) setUpLarge(ctx context.Context, data *dataset) error {
+	corbel, err := r.startCorbel(ctx, "large", data)
+	if err != nil {
+		return err
+	}
+	startup := &report.Startup{Records: corbel.Records, Apply: corbel.ApplyTime}
+	if startup.Ready, startup.ResidentBytes, err = corbel.Restart(ctx); err != nil {
+		return err
+	}
+	slog.Info("restarted", "system", "large", "ready", startup.Ready, "resident_bytes", startup.ResidentBytes)
+	r.results.Large = startup
+	return r.plan(ctx, entrant{name: report.CorbelLarge, system: corbel}, data, r.scaleScenarios())
+}
+
+func (r *run) setUpVariant(ctx context.Context, label report.System, name string, data *dataset, scenarios []report.Scenario, flags ...string) error {
+	corbel, err := r.startCorbel(ctx, name, data, flags...)
+	if err != nil {
+		return err
+	}
+	return r.plan(ctx, entrant{name: label, system: corbel}, data, scenarios)
+}
+
+// setUpCorbel sets up the Corbel that the goals are about, and the bare server, which needs it.
+func (r *run) setUpCorbel(ctx context.Context, data *dataset) error {
+	if !r.measures("corbel", "bare") {
+		return nil
+	}
+	corbel, err := r.startCorbel(ctx, "corbel", data)
+	if err != nil {
+		return err
+	}
+	if r.measures("corbel") {
+		if err := r.plan(ctx, entrant{name: report.Corbel, system: corbel}, data, r.commonScenarios()); err != nil {
+			return err
+		}
+		if err := r.planCorbelOnly(corbel, data); err != nil {
+			return err
+		}
+	}
+	return r.setUpBare(ctx, corbel, data)
+}
+
+func (r *run) setUpBare(ctx context.Context, corbel *system.Corbel, data *dataset) error {
+	if !r.measures("bare") {
+		return nil
+	}
+	program, err := r.build(ctx, ".", "./cmd/bare")
+	if err != nil {
+		return err
+	}
+	bare, err := system.NewBare(ctx, program, corbel)
+	if err != nil {
+		return err
+	}
+	return r.plan(ctx, entrant{name: report.Bare, system: bare}, data, r.commonScenarios())
+}
+
+func (r *run) setUpMemcached(ctx context.Context, data *dataset) error {
+	if !r.measures("memcached") {
+		return nil
+	}
+	memcached, err := system.StartMemcached(ctx, &r.group, data.cloud)
+	if err != nil {
+		return err
+	}
+	return r.plan(ctx, entrant{name: report.Memcached, system: memcached}, data, r.commonScenarios())
+}
+
+func (r *run) setUpPeers(ctx context.Context, data *dataset) error {
+	if !r.measures("openfga", "spicedb") {
+		return nil
+	}
+	// Not in the work folder, which PostgreSQL's account may be unable to reach.
+	dir, err := r.temporaryDir()
+	if err != nil {
+		return err
+	}
+	pg, err := system.StartPostgres(ctx, &r.group, dir)
+	if err != nil {
+		return err
+	}
+	for _, p := range []struct {
+		name             string
+		start            func(context.Context, *proc.Group, *system.Postgres, *cloud.Cloud) (system.Peer, error)
+		uncached, cached report.System
+	}{
+		{"openfga", system.StartOpenFGA, report.OpenFGA, report.OpenFGACached},
+		{"spicedb", system.StartSpiceDB, report.SpiceDB, report.SpiceDBCached},
+	} {
+		if !r.measures(p.name) {
+			continue
+		}
+		slog.Info("loading", "system", p.name)
+		peer, err := p.start(ctx, &r.group, pg, data.cloud)
+		if err != nil {
+			return err
+		}
+		for _, e := range []entrant{{name: p.uncached, system: peer.Uncached}, {name: p.cached, system: peer.Cached, cached: true}} {
+			if err := r.plan(ctx, e, data, r.commonScenarios()); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}

@@ -1,0 +1,223 @@
+package system
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net/http"
+	"os"
+	"path"
+	"path/filepath"
+	"slices"
+	"time"
+
+	"github.com/corbel-iam/corbel/bench/internal/checkapi"
+	"github.com/corbel-iam/corbel/bench/internal/cloud"
+	"github.com/corbel-iam/corbel/bench/internal/load"
+	"github.com/corbel-iam/corbel/bench/internal/proc"
+)
+
+const (
+	operatorID = "spiffe://corbel.local/corbel/operator/bench"
+	// verifyConns is the number of connections that an untimed pass uses.
+	verifyConns = 8
+	// churnProjects is how many grants are written before the first is deleted again.
+	churnProjects = 250
+)
+
+// CorbelConfig says how to run one Corbel server.
+type CorbelConfig struct {
+	// Name names its folder and its log.
+	Name    string
+	Program string
+	Flags   []string
+	Issuer  *checkapi.Issuer
+}
+
+// Corbel is a one-voter Corbel with its default settings, seen only from outside.
+type Corbel struct {
+	// Records is the size of the applied state, and ApplyTime how long "corbel apply" ran.
+	Records   int
+	ApplyTime time.Duration
+
+	config           CorbelConfig
+	group            *proc.Group
+	cloud            *cloud.Cloud
+	process          *proc.Process
+	public, internal string
+	caller, operator endpoint
+	tokens           map[*cloud.Actor]string
+}
+
+// StartCorbel starts a server on a new folder and applies the cloud.
+func StartCorbel(ctx context.Context, group *proc.Group, config CorbelConfig, c *cloud.Cloud) (*Corbel, error) {
+	addrs, err := proc.FreeAddrs(2)
+	if err != nil {
+		return nil, err
+	}
+	s := &Corbel{config: config, group: group, cloud: c, public: addrs[0].String(), internal: addrs[1].String()}
+	if err := s.serve(ctx); err != nil {
+		return nil, err
+	}
+	if err := s.apply(ctx); err != nil {
+		return nil, err
+	}
+	if s.caller, err = s.endpointFor(ctx, checkapi.CallerID); err != nil {
+		return nil, err
+	}
+	if s.operator, err = s.endpointFor(ctx, operatorID); err != nil {
+		return nil, err
+	}
+	tokens, err := config.Issuer.Tokens(c.Users)
+	if err != nil {
+		return nil, err
+	}
+	s.tokens = make(map[*cloud.Actor]string, len(tokens))
+	for i, user := range c.Users {
+		s.tokens[user] = tokens[i]
+	}
+	return s, nil
+}
+
+// Restart stops the server cleanly and starts it again. It returns the time from the new
+// process's start until it is ready, and its resident bytes at that moment.
+func (s *Corbel) Restart(ctx context.Context) (ready time.Duration, resident uint64, err error) {
+	if err := s.process.Stop(); err != nil {
+		return 0, 0, err
+	}
+	start := time.Now()
+	if err := s.serve(ctx); err != nil {
+		return 0, 0, err
+	}
+	ready = time.Since(start)
+	resident, err = s.process.Resident()
+	return ready, resident, err
+}
+
+// Prepare asks every question once and verifies the replies in full, which also shows the
+// server each token. The workload that it returns checks the decisions alone.
+func (s *Corbel) Prepare(ctx context.Context, questions []cloud.Question) (*load.Workload, error) {
+	requests := s.requests(questions)
+	strict := s.caller.workload(s.process, requests, func(i int, body []byte) error {
+		return checkapi.Verify(body, questions[i])
+	})
+	if err := strict.SendAll(ctx, verifyConns); err != nil {
+		return nil, err
+	}
+	return s.scanned(requests, questions), nil
+}
+
+// PrepareNewTokens returns count requests, each with a token that the server has never seen.
+func (s *Corbel) PrepareNewTokens(questions []cloud.Question, count int) (*load.Workload, error) {
+	questions = slices.Repeat(questions, count/len(questions)+1)[:count]
+	users := make([]*cloud.Actor, count)
+	for i, q := range questions {
+		users[i] = q.User
+	}
+	tokens, err := s.config.Issuer.Tokens(users)
+	if err != nil {
+		return nil, err
+	}
+	requests := make([][]byte, count)
+	for i, q := range questions {
+		requests[i] = checkapi.CheckRequest(q, tokens[i])
+	}
+	workload := s.scanned(requests, questions)
+	workload.Once = true
+	return workload, nil
+}
+
+// PrepareWrites returns single-grant writes and deletes that change no question's answer.
+func (s *Corbel) PrepareWrites() (*load.Workload, error) {
+	projects := make([]*cloud.Target, churnProjects)
+	for i := range projects {
+		projects[i] = s.cloud.Projects[i*len(s.cloud.Projects)/churnProjects]
+	}
+	requests, err := checkapi.ChurnRequests(projects)
+	return s.operator.workload(s.process, requests, func(int, []byte) error { return nil }), err
+}
+
+// Profile returns a CPU profile of the server's next seconds.
+func (s *Corbel) Profile(ctx context.Context, seconds int) ([]byte, error) {
+	return s.operator.ask(ctx, checkapi.Get(fmt.Sprintf("/debug/pprof/profile?seconds=%d", seconds)))
+}
+
+func (s *Corbel) requests(questions []cloud.Question) [][]byte {
+	requests := make([][]byte, len(questions))
+	for i, q := range questions {
+		requests[i] = checkapi.CheckRequest(q, s.tokens[q.User])
+	}
+	return requests
+}
+
+func (s *Corbel) scanned(requests [][]byte, questions []cloud.Question) *load.Workload {
+	allowed := expectedAnswers(questions)
+	return s.caller.workload(s.process, requests, func(i int, body []byte) error { return checkapi.Scan(body, allowed[i]) })
+}
+
+func (s *Corbel) path(suffix string) string {
+	return filepath.Join(s.group.Dir, s.config.Name+suffix)
+}
+
+// command returns a corbel command on the server's folder.
+func (s *Corbel) command(words []string, args ...string) proc.Command {
+	return proc.Command{
+		Name:    s.config.Name + "-" + words[0],
+		Program: s.config.Program,
+		Args:    slices.Concat(words, []string{"--data", s.path("")}, args),
+	}
+}
+
+func (s *Corbel) serve(ctx context.Context) (err error) {
+	args := append([]string{"--listen", s.public, "--internal-listen", s.internal}, s.config.Flags...)
+	s.process, err = s.group.Serve(ctx, s.command([]string{"serve"}, args...), s.ready)
+	return err
+}
+
+func (s *Corbel) ready(ctx context.Context) error {
+	request, err := http.NewRequestWithContext(ctx, http.MethodGet, "http://"+s.public+"/readyz", nil)
+	if err != nil {
+		return err
+	}
+	request.Close = true
+	reply, err := http.DefaultClient.Do(request)
+	if err != nil {
+		return err
+	}
+	defer reply.Body.Close()
+	if reply.StatusCode != http.StatusOK {
+		return fmt.Errorf("/readyz: %s", reply.Status)
+	}
+	return nil
+}
+
+func (s *Corbel) apply(ctx context.Context) error {
+	file, err := os.Create(s.path(".jsonl"))
+	if err != nil {
+		return err
+	}
+	s.Records, err = checkapi.WriteState(file, s.cloud, s.config.Issuer)
+	// Sync, so that the server's own syncs do not wait behind this file.
+	if err := errors.Join(err, file.Sync(), file.Close()); err != nil {
+		return err
+	}
+	start := time.Now()
+	err = s.group.Run(ctx, s.command([]string{"apply"}, file.Name()))
+	s.ApplyTime = time.Since(start)
+	return err
+}
+
+// issue has the server issue an SVID, and returns the folder that holds it.
+func (s *Corbel) issue(ctx context.Context, spiffeID string) (string, error) {
+	dir := s.path("-svid-" + path.Base(path.Dir(spiffeID)) + "-" + path.Base(spiffeID))
+	return dir, s.group.Run(ctx, s.command([]string{"svid", "issue"}, "--out", dir, spiffeID))
+}
+
+func (s *Corbel) endpointFor(ctx context.Context, spiffeID string) (endpoint, error) {
+	dir, err := s.issue(ctx, spiffeID)
+	if err != nil {
+		return endpoint{}, err
+	}
+	identity, err := checkapi.LoadIdentity(dir)
+	return endpoint{s.internal, identity}, err
+}

@@ -1,0 +1,43 @@
+package system
+
+import (
+	"context"
+
+	"github.com/corbel-iam/corbel/bench/internal/checkapi"
+	"github.com/corbel-iam/corbel/bench/internal/load"
+	"github.com/corbel-iam/corbel/bench/internal/proc"
+)
+
+// endpoint is a server's address with the identity to show it.
+type endpoint struct {
+	addr     string
+	identity checkapi.Identity
+}
+
+// ask sends one request on a connection of its own.
+func (e endpoint) ask(ctx context.Context, request []byte) ([]byte, error) {
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	conn, err := e.identity.Dial(ctx, e.addr)
+	if err != nil {
+		return nil, err
+	}
+	return conn.RoundTrip(request)
+}
+
+func (e endpoint) workload(server *proc.Process, requests [][]byte, check func(i int, body []byte) error) *load.Workload {
+	return &load.Workload{
+		Requests:  len(requests),
+		ServerCPU: server.CPU,
+		Dial: func(ctx context.Context) (load.Conn, error) {
+			conn, err := e.identity.Dial(ctx, e.addr)
+			return doFunc(func(i int) error {
+				body, err := conn.RoundTrip(requests[i])
+				if err != nil {
+					return err
+				}
+				return check(i, body)
+			}), err
+		},
+	}
+}
