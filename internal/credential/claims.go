@@ -1,0 +1,114 @@
+package credential
+
+import (
+	"errors"
+	"slices"
+	"strings"
+	"time"
+	"unique"
+
+	"github.com/go-json-experiment/json"
+	"github.com/go-json-experiment/json/jsontext"
+
+	"github.com/corbel-iam/corbel/internal/iam"
+)
+
+// Leeway is how far clocks may disagree about exp and nbf.
+const Leeway = 30 * time.Second
+
+// claims is what is kept of a token whose signature verified. It is immutable.
+type claims struct {
+	key                            unique.Handle[string]
+	issuer                         string
+	audiences                      []string
+	expiresAt, notBefore, issuedAt iam.Instant
+	ids                            []string
+	chain                          iam.Chain
+}
+
+func parseClaims(payload []byte) (*claims, error) {
+	var raw struct {
+		Iss         string      `json:"iss"`
+		Sub         string      `json:"sub"`
+		Aud         audiences   `json:"aud"`
+		Exp         numericDate `json:"exp"`
+		Nbf         numericDate `json:"nbf"`
+		Iat         numericDate `json:"iat"`
+		JTI         string      `json:"jti"`
+		DerivedFrom []string    `json:"derived_from"`
+		iam.ChainClaims
+	}
+	if json.Unmarshal(payload, &raw) != nil {
+		return nil, errClaims
+	}
+	if raw.Exp == 0 {
+		return nil, errNoExpiry
+	}
+	chain, err := iam.ParseChain(raw.Sub, raw.ChainClaims)
+	if err != nil {
+		return nil, errChain
+	}
+	if raw.JTI != "" {
+		raw.DerivedFrom = append(raw.DerivedFrom, raw.JTI)
+	}
+	return &claims{
+		issuer: raw.Iss, audiences: raw.Aud, ids: raw.DerivedFrom, chain: chain,
+		expiresAt: iam.Instant(raw.Exp), notBefore: iam.Instant(raw.Nbf), issuedAt: iam.Instant(raw.Iat),
+	}, nil
+}
+
+// current checks the token's lifetime.
+func (c *claims) current(now time.Time) error {
+	switch {
+	case c.expiresAt.Lapsed(iam.InstantOf(now.Add(-Leeway))):
+		return errExpired
+	case c.notBefore > iam.InstantOf(now.Add(Leeway)):
+		return errNotYet
+	}
+	return nil
+}
+
+// services returns the services that the token is for: nil for all of them.
+func (c *claims) services(audience string) ([]string, error) {
+	if slices.Contains(c.audiences, audience) {
+		return nil, nil
+	}
+	var services []string
+	for _, aud := range c.audiences {
+		if service, ok := strings.CutPrefix(aud, audience+":"); ok && service != "" {
+			services = append(services, service)
+		}
+	}
+	if services == nil {
+		return nil, errAudience
+	}
+	return services, nil
+}
+
+// audiences is an aud claim: one string or a list.
+type audiences []string
+
+func (a *audiences) UnmarshalJSONFrom(dec *jsontext.Decoder) error {
+	if dec.PeekKind() != '"' {
+		return json.UnmarshalDecode(dec, (*[]string)(a))
+	}
+	*a = make(audiences, 1)
+	return json.UnmarshalDecode(dec, &(*a)[0])
+}
+
+// numericDate is seconds since 1970, whole or not. Zero means absent.
+type numericDate iam.Instant
+
+func (d *numericDate) UnmarshalJSONFrom(dec *jsontext.Decoder) error {
+	token, err := dec.ReadToken()
+	if err != nil || token.Kind() == 'n' {
+		return err
+	}
+	if token.Kind() != '0' {
+		return errors.New("must be a number")
+	}
+	seconds, err := token.Float()
+	const farthest = 1e12 // keeps microseconds inside an Instant
+	*d = numericDate(iam.InstantOfMicros(int64(max(-farthest, min(farthest, seconds)) * 1e6)))
+	return err
+}

@@ -1,0 +1,149 @@
+package credential
+
+import (
+	"crypto"
+	"crypto/ecdsa"
+	"crypto/ed25519"
+	"crypto/elliptic"
+	"crypto/rsa"
+	"errors"
+	"fmt"
+	"slices"
+	"unique"
+
+	"github.com/go-jose/go-jose/v4"
+	"github.com/go-json-experiment/json"
+	"github.com/go-json-experiment/json/jsontext"
+
+	"github.com/corbel-iam/corbel/internal/iam"
+)
+
+// Limits on an issuer's keys.
+const (
+	maxKeys    = 64
+	minRSABits = 2048
+	maxRSABits = 8192
+)
+
+var (
+	rsaAlgorithms = []jose.SignatureAlgorithm{jose.RS256, jose.RS384, jose.RS512, jose.PS256, jose.PS384, jose.PS512}
+	allAlgorithms = append([]jose.SignatureAlgorithm{jose.EdDSA, jose.ES256}, rsaAlgorithms...)
+)
+
+type key struct {
+	kid        string
+	public     crypto.PublicKey
+	algorithms []jose.SignatureAlgorithm
+	// identity is the key's whole definition. A remembered signature counts
+	// only while its issuer still lists a key with this identity.
+	identity unique.Handle[string]
+}
+
+// Issuer is an issuer record with its keys parsed.
+type Issuer struct {
+	audience  string
+	speaksFor iam.TargetSet
+	keys      []key
+}
+
+// Issuers maps an iss claim to its issuer.
+type Issuers map[string]*Issuer
+
+// NewIssuer parses the keys of a record. Its errors never quote key material.
+func NewIssuer(record *iam.Issuer) (*Issuer, error) {
+	var set struct {
+		Keys []jsontext.Value `json:"keys"`
+	}
+	if err := json.Unmarshal(record.JWKS, &set); err != nil || set.Keys == nil {
+		return nil, errors.New(`jwks must be of the form {"keys":[...]}`)
+	}
+	if len(set.Keys) > maxKeys {
+		return nil, fmt.Errorf("jwks holds more than %d keys", maxKeys)
+	}
+	issuer := &Issuer{audience: record.Audience, speaksFor: iam.NewTargetSet(record.SpeaksFor)}
+	for i, raw := range set.Keys {
+		k, err := parseKey(raw)
+		if err == nil && slices.ContainsFunc(issuer.keys, func(other key) bool { return other.kid == k.kid }) {
+			err = fmt.Errorf("repeats the kid %.80q", k.kid)
+		}
+		if err != nil {
+			return nil, fmt.Errorf("key %d of jwks %w", i+1, err)
+		}
+		issuer.keys = append(issuer.keys, k)
+	}
+	return issuer, nil
+}
+
+func parseKey(raw jsontext.Value) (key, error) {
+	var secret struct {
+		D jsontext.Value `json:"d"`
+		K jsontext.Value `json:"k"`
+		P jsontext.Value `json:"p"`
+		Q jsontext.Value `json:"q"`
+	}
+	if json.Unmarshal(raw, &secret) == nil && len(secret.D)+len(secret.K)+len(secret.P)+len(secret.Q) > 0 {
+		return key{}, errors.New("is private or symmetric: list public keys only")
+	}
+	var jwk jose.JSONWebKey
+	if err := jwk.UnmarshalJSON(raw); err != nil {
+		return key{}, fmt.Errorf("is not a JSON Web Key: %w", err)
+	}
+	k := key{kid: jwk.KeyID, public: jwk.Key, algorithms: algorithmsFor(jwk.Key), identity: unique.Make(string(raw))}
+	alg := jose.SignatureAlgorithm(jwk.Algorithm)
+	switch {
+	case k.kid == "":
+		return key{}, errors.New("has no kid")
+	case k.algorithms == nil:
+		return key{}, fmt.Errorf("is not Ed25519, P-256, or RSA of %d to %d bits", minRSABits, maxRSABits)
+	case jwk.Use != "" && jwk.Use != "sig":
+		// Providers publish encryption keys in the same set. They verify nothing.
+		k.algorithms = nil
+	case slices.Contains(k.algorithms, alg):
+		k.algorithms = []jose.SignatureAlgorithm{alg}
+	case alg != "":
+		return key{}, fmt.Errorf("names the alg %.80q, which does not go with its type", alg)
+	}
+	return k, nil
+}
+
+func algorithmsFor(public crypto.PublicKey) []jose.SignatureAlgorithm {
+	switch k := public.(type) {
+	case ed25519.PublicKey:
+		return []jose.SignatureAlgorithm{jose.EdDSA}
+	case *ecdsa.PublicKey:
+		if k.Curve == elliptic.P256() {
+			return []jose.SignatureAlgorithm{jose.ES256}
+		}
+	case *rsa.PublicKey:
+		if bits := k.N.BitLen(); bits >= minRSABits && bits <= maxRSABits {
+			return rsaAlgorithms
+		}
+	}
+	return nil
+}
+
+// signer returns the key that signed jws. Keys come from the issuer's record
+// alone, never from the token's header.
+func (i *Issuer) signer(jws *jose.JSONWebSignature) (*key, error) {
+	header := &jws.Signatures[0].Protected
+	err := errUnknownKey
+	for n := range i.keys {
+		k := &i.keys[n]
+		if (header.KeyID == "" || header.KeyID == k.kid) && slices.Contains(k.algorithms, jose.SignatureAlgorithm(header.Algorithm)) {
+			if _, failed := jws.Verify(k.public); failed == nil {
+				return k, nil
+			}
+			err = errSignature
+		}
+	}
+	return nil, err
+}
+
+func (i *Issuer) lists(identity unique.Handle[string]) bool {
+	for n := range i.keys {
+		if i.keys[n].identity == identity {
+			return true
+		}
+	}
+	return false
+}

@@ -1,0 +1,128 @@
+package decide
+
+import (
+	"slices"
+	"sync"
+
+	"github.com/corbel-iam/corbel/internal/iam"
+)
+
+// Policy is the registered operations and the roles over them. It is
+// immutable and safe for concurrent use.
+type Policy struct {
+	operations []operation
+	byName     map[string]*operation // aliases too
+	roles      map[string]*Role
+}
+
+type operation struct {
+	name       iam.Pattern
+	privileged bool
+	bit        int
+}
+
+// permittedBy is rule 4's reading of a permission.
+func (o *operation) permittedBy(permission iam.Pattern) bool {
+	if o.name.Service == iam.OwnService && permission.Service != iam.OwnService {
+		return false
+	}
+	if o.privileged {
+		return permission == o.name || permission == iam.Everything
+	}
+	return permission.Covers(o.name)
+}
+
+// Role is a role within a Policy.
+type Role struct {
+	*iam.Role
+	// closure is worked out on first use, so that a policy with many roles
+	// costs little to replace.
+	closure func() *closure
+}
+
+// closure is a role together with all that it implies.
+type closure struct {
+	roles   []*Role
+	names   []string // of the roles that are listed, sorted
+	permits []uint64 // a bit for each operation
+}
+
+func (c *closure) has(op *operation) bool { return c.permits[op.bit/64]&(1<<(op.bit%64)) != 0 }
+
+// NewPolicy compiles records, which the caller must not change afterwards.
+func NewPolicy(operations []*iam.Operation, roles []*iam.Role) *Policy {
+	p := &Policy{
+		operations: make([]operation, len(operations)),
+		byName:     make(map[string]*operation, len(operations)),
+		roles:      make(map[string]*Role, len(roles)),
+	}
+	for i, record := range operations {
+		p.operations[i] = operation{record.Name, record.Privileged, i}
+		p.byName[record.Name.String()] = &p.operations[i]
+		for _, alias := range record.Aliases {
+			p.byName[alias] = &p.operations[i]
+		}
+	}
+	for _, record := range roles {
+		role := &Role{Role: record}
+		role.closure = sync.OnceValue(func() *closure { return p.close(role) })
+		p.roles[record.ID] = role
+	}
+	return p
+}
+
+// Right resolves what a grant gives.
+func (p *Policy) Right(roleID string, permission iam.Pattern) Right {
+	return Right{p.roles[roleID], permission}
+}
+
+func (p *Policy) close(root *Role) *closure {
+	c := &closure{roles: []*Role{root}, permits: make([]uint64, (len(p.operations)+63)/64)}
+	seen := map[*Role]bool{root: true}
+	for i := 0; i < len(c.roles); i++ {
+		role := c.roles[i]
+		if role.DomainID == "" {
+			c.names = append(c.names, role.Name)
+		}
+		for _, permission := range role.Permissions {
+			p.permit(c, permission)
+		}
+		for _, id := range role.Implies {
+			if implied := p.roles[id]; implied != nil && !seen[implied] {
+				seen[implied] = true
+				c.roles = append(c.roles, implied)
+			}
+		}
+	}
+	slices.Sort(c.names)
+	return c
+}
+
+func (p *Policy) permit(c *closure, permission iam.Pattern) {
+	candidates := p.operations
+	if permission.Exact() {
+		op := p.byName[permission.String()]
+		if op == nil {
+			return
+		}
+		candidates = candidates[op.bit : op.bit+1]
+	}
+	for i := range candidates {
+		if op := &candidates[i]; op.permittedBy(permission) {
+			c.permits[op.bit/64] |= 1 << (op.bit % 64)
+		}
+	}
+}
+
+// implied returns the roles that ids name and all that they imply.
+func (p *Policy) implied(ids []string) map[*Role]bool {
+	set := make(map[*Role]bool)
+	for _, id := range ids {
+		if role := p.roles[id]; role != nil && !set[role] {
+			for _, implied := range role.closure().roles {
+				set[implied] = true
+			}
+		}
+	}
+	return set
+}

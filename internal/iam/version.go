@@ -1,0 +1,76 @@
+package iam
+
+import (
+	"fmt"
+	"strconv"
+	"strings"
+)
+
+// Position is a point in one store's line of history, written STORE:AT@HISTORY.
+type Position struct{ Store, At, History string }
+
+// RaftStore is the Store of a position in the Raft log.
+const RaftStore = "raft"
+
+// RaftPosition is the position of a log index.
+func RaftPosition(index uint64, history string) Position {
+	return Position{RaftStore, strconv.FormatUint(index, 10), history}
+}
+
+// RaftIndex returns the log index of a Raft position.
+func (p Position) RaftIndex() (uint64, bool) {
+	index, err := strconv.ParseUint(p.At, 10, 64)
+	return index, p.Store == RaftStore && err == nil
+}
+
+func (p Position) String() string { return p.Store + ":" + p.At + "@" + p.History }
+
+func parsePosition(s string) (Position, error) {
+	var p Position
+	var rest string
+	p.Store, rest, _ = strings.Cut(s, ":")
+	p.At, p.History, _ = strings.Cut(rest, "@")
+	_, isRaft := p.RaftIndex()
+	if (!isRaft && p.Store != "pg" && p.Store != "fga") || p.At == "" || CheckID(p.History) != nil {
+		return Position{}, fmt.Errorf("%.80q is not a position, such as raft:41@7c1e09ab", s)
+	}
+	return p, nil
+}
+
+// Positions is where one input of a decision stood, in each store it came from.
+type Positions []Position
+
+// MarshalText implements encoding.TextMarshaler.
+func (ps Positions) MarshalText() ([]byte, error) {
+	parts := make([]string, len(ps))
+	for i, p := range ps {
+		parts[i] = p.String()
+	}
+	return []byte(strings.Join(parts, ",")), nil
+}
+
+// UnmarshalText implements encoding.TextUnmarshaler.
+func (ps *Positions) UnmarshalText(b []byte) error {
+	*ps = nil
+	for part := range strings.SplitSeq(string(b), ",") {
+		p, err := parsePosition(part)
+		if err != nil {
+			return err
+		}
+		*ps = append(*ps, p)
+	}
+	return nil
+}
+
+// Version maps each input of a decision to its position.
+type Version struct {
+	Assignment Positions `json:"assignment,omitzero"`
+	Identity   Positions `json:"identity,omitzero"`
+	Registry   Positions `json:"registry,omitzero"`
+}
+
+// VersionAt is the version of a state whose inputs all come from one store.
+func VersionAt(p Position) Version {
+	at := Positions{p}
+	return Version{at, at, at}
+}

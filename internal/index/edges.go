@@ -1,0 +1,97 @@
+package index
+
+import (
+	"cmp"
+	"slices"
+
+	"github.com/tidwall/btree"
+
+	"github.com/corbel-iam/corbel/internal/decide"
+	"github.com/corbel-iam/corbel/internal/iam"
+)
+
+// maxFlat is the most edges that are kept as a slice, which each write copies.
+const maxFlat = 512
+
+// edge is a grant on a target or, with no right, a user's membership.
+type edge struct {
+	actor     decide.Actor
+	right     uint32
+	expiresAt iam.Instant
+}
+
+func (e edge) key() uint64 { return uint64(e.actor)<<32 | uint64(e.right) }
+
+// edges is an immutable set, sorted by actor and right. Nearly all are short
+// and flat; a long one is a copy-on-write tree, so that a write to it costs
+// no more than a write to a short one.
+type edges struct {
+	flat []edge
+	tree *btree.BTreeG[edge]
+}
+
+// from visits the edges in order, starting at actor, until visit returns false.
+func (es *edges) from(actor decide.Actor, visit func(edge) bool) {
+	if es.tree != nil {
+		es.tree.Ascend(edge{actor: actor}, visit)
+		return
+	}
+	i, _ := slices.BinarySearchFunc(es.flat, actor, func(e edge, a decide.Actor) int { return cmp.Compare(e.actor, a) })
+	for ; i < len(es.flat) && visit(es.flat[i]); i++ {
+	}
+}
+
+// edgeEdit adds, replaces or removes one edge.
+type edgeEdit struct {
+	edge
+	remove bool
+}
+
+// with returns es after edits, which it reorders. The later of two edits of an
+// edge wins.
+func (es edges) with(edits []edgeEdit) edges {
+	if len(edits) == 0 {
+		return es
+	}
+	if es.tree == nil {
+		if es.flat = merge(es.flat, edits); len(es.flat) <= maxFlat {
+			return es
+		}
+		tree := btree.NewBTreeGOptions(func(a, b edge) bool { return a.key() < b.key() }, btree.Options{NoLocks: true})
+		for _, e := range es.flat {
+			tree.Load(e)
+		}
+		return edges{tree: tree}
+	}
+	tree := es.tree.Copy()
+	for _, e := range edits {
+		if e.remove {
+			tree.Delete(e.edge)
+		} else {
+			tree.Set(e.edge)
+		}
+	}
+	return edges{tree: tree}
+}
+
+func merge(old []edge, edits []edgeEdit) []edge {
+	slices.SortStableFunc(edits, func(a, b edgeEdit) int { return cmp.Compare(a.key(), b.key()) })
+	size := len(old)
+	for _, e := range edits {
+		if !e.remove {
+			size++
+		}
+	}
+	merged := make([]edge, 0, size)
+	for i, e := range edits {
+		for ; len(old) > 0 && old[0].key() <= e.key(); old = old[1:] {
+			if old[0].key() < e.key() {
+				merged = append(merged, old[0])
+			}
+		}
+		if superseded := i+1 < len(edits) && edits[i+1].key() == e.key(); !superseded && !e.remove {
+			merged = append(merged, e.edge)
+		}
+	}
+	return append(merged, old...)
+}

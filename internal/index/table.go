@@ -1,0 +1,81 @@
+package index
+
+import (
+	"hash/maphash"
+	"strings"
+	"sync/atomic"
+)
+
+var seed = maphash.MakeSeed()
+
+// table interns ids as dense handles and keeps a row for each. Like a vector,
+// it is copied by assignment.
+//
+// An id keeps its handle for good, even once its record is deleted, so a stale
+// reference can never come to mean someone else. That also lets every copy
+// share one hash table, which is only ever added to: a reader ignores the
+// handles that are newer than its own rows.
+type table[T any] struct {
+	slots []atomic.Uint64 // hash<<32 | handle+1, or zero
+	rows  vector[row[T]]
+}
+
+type row[T any] struct {
+	id    string
+	value T
+}
+
+func hash(id string) uint32 { return uint32(maphash.String(seed, id)) }
+
+// find returns the handle and value of id, or a nil value.
+func (t *table[T]) find(id string) (uint32, *T) {
+	if t.rows.length == 0 {
+		return 0, nil
+	}
+	h := hash(id)
+	for i := h; ; i++ {
+		slot := t.slots[i&uint32(len(t.slots)-1)].Load()
+		if slot == 0 {
+			return 0, nil
+		}
+		if handle := uint32(slot) - 1; uint32(slot>>32) == h && handle < t.rows.length {
+			if r := t.rows.at(handle); r.id == id {
+				return handle, &r.value
+			}
+		}
+	}
+}
+
+// intern returns the handle of id, adding a blank row if it has none.
+func (t *table[T]) intern(id string, generation uint64) uint32 {
+	if handle, value := t.find(id); value != nil {
+		return handle
+	}
+	handle := t.rows.length
+	if 2*int(handle) >= len(t.slots) {
+		old := t.slots
+		t.slots = make([]atomic.Uint64, max(16, 2*len(old)))
+		for i := range old {
+			if slot := old[i].Load(); slot != 0 {
+				t.place(slot)
+			}
+		}
+	}
+	t.rows.edit(handle, generation).id = strings.Clone(id)
+	t.place(uint64(hash(id))<<32 | uint64(handle+1))
+	return handle
+}
+
+func (t *table[T]) place(slot uint64) {
+	for i := uint32(slot >> 32); ; i++ {
+		if s := &t.slots[i&uint32(len(t.slots)-1)]; s.Load() == 0 {
+			s.Store(slot)
+			return
+		}
+	}
+}
+
+// edit returns the value of id for writing.
+func (t *table[T]) edit(id string, generation uint64) *T {
+	return &t.rows.edit(t.intern(id, generation), generation).value
+}

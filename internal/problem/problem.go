@@ -1,0 +1,97 @@
+// Package problem is Corbel's refusals and errors as RFC 9457 documents.
+package problem
+
+import (
+	"errors"
+	"fmt"
+	"log/slog"
+	"net/http"
+
+	"github.com/go-json-experiment/json"
+	"github.com/go-json-experiment/json/jsontext"
+)
+
+// Code is the machine-readable cause of a Problem.
+type Code string
+
+// The codes. The check API uses those from BadRequest to Unavailable.
+const (
+	BadRequest       Code = "bad_request"
+	CallerUnknown    Code = "caller_unknown"
+	NotPermitted     Code = "not_permitted"
+	OutOfRange       Code = "out_of_range"
+	ForeignVersion   Code = "foreign_version"
+	TooLarge         Code = "too_large"
+	Stale            Code = "stale"
+	Behind           Code = "behind"
+	Unavailable      Code = "unavailable"
+	NotFound         Code = "not_found"
+	MethodNotAllowed Code = "method_not_allowed"
+	Conflict         Code = "conflict"
+)
+
+var codes = map[Code]struct {
+	status    int
+	retryable bool
+}{
+	BadRequest:       {http.StatusBadRequest, false},
+	CallerUnknown:    {http.StatusForbidden, false},
+	NotPermitted:     {http.StatusForbidden, false},
+	OutOfRange:       {http.StatusForbidden, false},
+	ForeignVersion:   {http.StatusConflict, true},
+	TooLarge:         {http.StatusRequestEntityTooLarge, false},
+	Stale:            {http.StatusServiceUnavailable, true},
+	Behind:           {http.StatusServiceUnavailable, true},
+	Unavailable:      {http.StatusServiceUnavailable, true},
+	NotFound:         {http.StatusNotFound, false},
+	MethodNotAllowed: {http.StatusMethodNotAllowed, false},
+	Conflict:         {http.StatusConflict, false},
+}
+
+// Problem is an error whose text is safe to send to the client.
+type Problem struct {
+	Title     string `json:"title"`
+	Status    int    `json:"status"`
+	Code      Code   `json:"code"`
+	Detail    string `json:"detail"`
+	Retryable bool   `json:"retryable"`
+}
+
+// New returns a problem with the status that goes with code.
+func New(code Code, detail string) *Problem {
+	c := codes[code]
+	return &Problem{http.StatusText(c.status), c.status, code, detail, c.retryable}
+}
+
+// Newf is New with a formatted detail.
+func Newf(code Code, format string, args ...any) *Problem {
+	return New(code, fmt.Sprintf(format, args...))
+}
+
+func (p *Problem) Error() string { return p.Detail }
+
+// From returns the Problem in err. Any other error is unexpected: it is logged
+// and replaced, so that its text never reaches a client.
+func From(err error, log *slog.Logger) *Problem {
+	if p, ok := errors.AsType[*Problem](err); ok {
+		return p
+	}
+	log.Error("request failed", "error", err)
+	return New(Unavailable, "this node cannot answer now; its log says why")
+}
+
+// Write sends p.
+func (p *Problem) Write(w http.ResponseWriter) {
+	w.Header().Set("Content-Type", "application/problem+json")
+	w.WriteHeader(p.Status)
+	_ = json.MarshalWrite(w, p, jsontext.AllowInvalidUTF8(true)) // fails only if the client has gone
+}
+
+// Read returns the problem that a reply with an error status carries.
+func Read(resp *http.Response) *Problem {
+	p := new(Problem)
+	if err := json.UnmarshalRead(resp.Body, p); err != nil || p.Code == "" {
+		return Newf(Unavailable, "unexpected reply: %s", resp.Status)
+	}
+	return p
+}
