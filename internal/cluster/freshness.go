@@ -1,0 +1,107 @@
+package cluster
+
+import (
+	"context"
+	"encoding/binary"
+	"slices"
+	"time"
+
+	"go.etcd.io/raft/v3"
+)
+
+// Freshness is measured, never assumed. The node notes the time and asks for
+// Raft's read index. Every write acknowledged before that time lies at or
+// below the index, so once the index is applied, the state was current then.
+
+// maxProbes bounds the probes that are remembered while nobody answers.
+const maxProbes = 64
+
+type probe struct {
+	id     uint64
+	sentAt time.Time
+	index  uint64 // zero until answered
+}
+
+type probes struct {
+	// pending is oldest first.
+	pending []probe
+	// wanted means that someone waits for a probe that has not been sent yet.
+	wanted bool
+}
+
+// due keeps one probe in flight for any number of waiters. A lost one is made
+// good by the next tick's.
+func (p *probes) due() bool {
+	return p.wanted && (len(p.pending) == 0 || p.pending[len(p.pending)-1].index != 0)
+}
+
+func (n *Node) probe() {
+	status := n.raft.BasicStatus()
+	if status.Lead == raft.None {
+		return
+	}
+	// A sole voter answers from its commit index at once, and that is too low
+	// after a restart, until an entry of the new term has committed.
+	if term, err := n.log.Term(status.GetCommit()); status.Lead == n.id && (err != nil || term != status.GetTerm()) {
+		return
+	}
+	p := probe{id: RandomID(), sentAt: time.Now()}
+	if len(n.probes.pending) == maxProbes {
+		// The oldest stay: a node that applies slowly is waiting to reach them.
+		n.probes.pending = slices.Delete(n.probes.pending, maxProbes/2, maxProbes/2+1)
+	}
+	n.probes.pending, n.probes.wanted = append(n.probes.pending, p), false
+	n.raft.ReadIndex(binary.BigEndian.AppendUint64(nil, p.id))
+}
+
+func (n *Node) answered(states []raft.ReadState) {
+	for _, state := range states {
+		for i := range n.probes.pending {
+			if p := &n.probes.pending[i]; len(state.RequestCtx) == 8 && p.id == binary.BigEndian.Uint64(state.RequestCtx) {
+				p.index = state.Index
+			}
+		}
+	}
+	if len(states) > 0 {
+		n.settle()
+	}
+}
+
+// settle moves freshAt to the latest probe that has been reached, and wakes
+// all who wait.
+func (n *Node) settle() {
+	for i, p := range slices.Backward(n.probes.pending) {
+		if p.index != 0 && p.index <= n.applied.Index {
+			n.freshAt.Store(&p.sentAt)
+			n.probes.pending = slices.Delete(n.probes.pending, 0, i+1)
+			break
+		}
+	}
+	close(n.changed)
+	n.changed = make(chan struct{})
+}
+
+// Lag returns an upper bound on the age of the state at now; ok is false if
+// the age is unknown. It holds for any state read after the call.
+func (n *Node) Lag(now time.Time) (lag time.Duration, ok bool) {
+	at := n.freshAt.Load()
+	if at == nil {
+		return 0, false
+	}
+	// The monotonic clock stands still while a machine is suspended.
+	return max(0, now.Sub(*at), now.Round(0).Sub(*at)), true
+}
+
+// Barrier waits until the state holds every write acknowledged before the
+// call, so that a read that follows is linearizable.
+func (n *Node) Barrier(ctx context.Context) error {
+	n.mu.Lock()
+	start := time.Now()
+	n.probes.wanted = true
+	n.mu.Unlock()
+	signal(n.wake)
+	return n.await(ctx, func() bool {
+		at := n.freshAt.Load()
+		return at != nil && !at.Before(start)
+	})
+}

@@ -1,0 +1,166 @@
+package store
+
+import (
+	"cmp"
+	"fmt"
+
+	"github.com/cockroachdb/pebble/v2"
+)
+
+// Entry is a committed log entry.
+type Entry struct {
+	EntryID
+	// Data is an encoded Txn. It is empty in a leader's first entry, and in a
+	// change of membership.
+	Data []byte
+	// Membership, unless nil, replaces the stored membership.
+	Membership []byte
+}
+
+// Outcome is what became of a Txn.
+type Outcome struct {
+	ID, Index uint64
+	// Applied is false if a condition failed; then nothing changed.
+	Applied bool
+}
+
+// Update is what a run of entries did to the state.
+type Update struct {
+	Applied  EntryID
+	Outcomes []Outcome
+	// Writes are the operations that took effect, in order.
+	Writes []*Ops
+	// Reload means that too much changed to list: read the state afresh.
+	Reload bool
+}
+
+// Apply runs entries through the state machine. The state and the index
+// applied change together, so a crash leaves the one matching the other. After
+// an error the store must not be applied to again.
+func (s *Store) Apply(entries []Entry) (Update, error) {
+	m := machine{store: s, batch: s.db.NewIndexedBatch()}
+	defer func() { _ = m.batch.Close() }() // it has been committed, or is being abandoned
+	for _, e := range entries {
+		if err := m.apply(e); err != nil {
+			return Update{}, fmt.Errorf("apply entry %d: %w", e.Index, err)
+		}
+		m.update.Applied = e.EntryID
+	}
+	err := m.flush()
+	return m.update, err
+}
+
+type machine struct {
+	store  *Store
+	batch  *pebble.Batch
+	update Update
+}
+
+// flush needs no sync: the entries are durable in the log.
+func (m *machine) flush() error {
+	if m.update.Applied.Index == 0 {
+		return nil
+	}
+	if err := cmp.Or(m.set(keyApplied, m.update.Applied.encode()), m.batch.Commit(pebble.NoSync), m.batch.Close()); err != nil {
+		return err
+	}
+	m.batch = m.store.db.NewIndexedBatch()
+	return nil
+}
+
+func (m *machine) set(key string, value []byte) error { return m.batch.Set([]byte(key), value, nil) }
+
+func (m *machine) apply(e Entry) error {
+	switch {
+	case e.Membership != nil:
+		return m.set(keyMembership, e.Membership)
+	case len(e.Data) == 0:
+		// A new term: whoever was staging a write has to start again.
+		return m.discardStage()
+	}
+	t, err := decodeTxn(e.Data)
+	if err != nil {
+		return err
+	}
+	holds, err := m.holds(t)
+	if err != nil {
+		return err
+	}
+	holds = holds && t.Term == e.Term
+	m.update.Outcomes = append(m.update.Outcomes, Outcome{t.ID, e.Index, holds})
+	if !holds {
+		return nil
+	}
+	switch t.Step {
+	case Stage:
+		return m.stage(t)
+	case Commit:
+		return m.commitStage(e.EntryID)
+	case Discard:
+		return m.discardStage()
+	}
+	m.update.Writes = append(m.update.Writes, &t.Ops)
+	return cmp.Or(m.set(keyLastWrite, e.encode()), t.Ops.each(func(key, value []byte, remove bool) error {
+		if remove {
+			return m.batch.Delete(key, nil)
+		}
+		return m.batch.Set(key, value, nil)
+	}))
+}
+
+func (m *machine) holds(t *Txn) (bool, error) {
+	r := &reader{source: m.batch}
+	holds := true
+	if t.Step != Write && (t.Step != Stage || t.Part > 0) {
+		stage, _ := r.Get(keyStage)
+		holds = number(stage, 0) == t.StageID && (t.Step == Discard || number(stage, 1) == t.Part)
+	}
+	for _, c := range t.Conditions {
+		holds = holds && c.holds(r)
+	}
+	return holds, r.close()
+}
+
+// stage keeps one part of a large write aside. A first part displaces whatever
+// was staged before.
+func (m *machine) stage(t *Txn) error {
+	if t.Part == 0 {
+		if err := m.discardStage(); err != nil {
+			return err
+		}
+	}
+	return cmp.Or(m.set(prefixStaged+string(numbers(t.Part)), t.Ops.data), m.set(keyStage, numbers(t.StageID, t.Part+1)))
+}
+
+func (m *machine) discardStage() error {
+	staged := Prefix(prefixStaged)
+	return cmp.Or(m.batch.Delete([]byte(keyStage), nil), m.batch.DeleteRange([]byte(staged.Start), []byte(staged.End), nil))
+}
+
+// commitStage turns the staged parts into tables and has Pebble adopt them at
+// once, together with the index applied: that is atomic at any size.
+func (m *machine) commitStage(id EntryID) error {
+	if err := m.flush(); err != nil {
+		return err
+	}
+	tables := m.store.newTables()
+	defer tables.discard()
+	staged := Prefix(prefixStaged)
+	err := cmp.Or(
+		tables.add([]byte(keyApplied), id.encode(), false),
+		tables.add([]byte(keyLastWrite), id.encode(), false),
+		tables.add([]byte(keyStage), nil, true),
+		tables.clear(staged),
+	)
+	snap := m.store.Snapshot()
+	for _, part := range snap.Scan(staged) {
+		if err == nil {
+			err = (&Ops{data: []byte(part)}).each(tables.add)
+		}
+	}
+	if err := cmp.Or(err, snap.Close()); err != nil {
+		return err
+	}
+	m.update.Reload, m.update.Writes = true, nil
+	return tables.ingest()
+}

@@ -1,0 +1,74 @@
+package raftsource
+
+import (
+	"cmp"
+	"sync"
+
+	"github.com/corbel-iam/corbel/internal/cluster/store"
+	"github.com/corbel-iam/corbel/internal/decide"
+	"github.com/corbel-iam/corbel/internal/iam"
+	"github.com/corbel-iam/corbel/internal/source"
+	"github.com/corbel-iam/corbel/internal/source/schema"
+)
+
+// catalog is the small part of the state, which is always read compiled:
+// operations, roles, issuers and callers.
+type catalog struct {
+	policy *decide.Policy
+	trust  *source.Trust
+}
+
+// Policy implements decide.Graph.
+func (c catalog) Policy() *decide.Policy { return c.policy }
+
+// Trust implements source.View.
+func (c catalog) Trust() *source.Trust { return c.trust }
+
+type catalogs struct {
+	policy compiled[decide.Policy]
+	trust  compiled[source.Trust]
+}
+
+// at returns the catalog of the state that r reads.
+func (c *catalogs) at(r store.Reader) (catalog, error) {
+	policy, policyErr := c.policy.at(r, schema.PolicyEpoch, compilePolicy)
+	trust, trustErr := c.trust.at(r, schema.TrustEpoch, compileTrust)
+	return catalog{policy, trust}, cmp.Or(policyErr, trustErr)
+}
+
+func compilePolicy(r store.Reader) (*decide.Policy, error) {
+	operations, operationsErr := schema.All[*iam.Operation](r, schema.OfKind(iam.KindOperation))
+	roles, rolesErr := schema.All[*iam.Role](r, schema.OfKind(iam.KindRole))
+	return decide.NewPolicy(operations, roles), cmp.Or(operationsErr, rolesErr)
+}
+
+func compileTrust(r store.Reader) (*source.Trust, error) {
+	issuers, issuersErr := schema.All[*iam.Issuer](r, schema.OfKind(iam.KindIssuer))
+	callers, callersErr := schema.All[*iam.Caller](r, schema.OfKind(iam.KindCaller))
+	trust, err := source.NewTrust(issuers, callers)
+	return trust, cmp.Or(issuersErr, callersErr, err)
+}
+
+// compiled keeps a value for as long as the epoch it was made in stands.
+type compiled[T any] struct {
+	mu    sync.Mutex
+	epoch string
+	value *T
+}
+
+func (c *compiled[T]) at(r store.Reader, epochKey string, compile func(store.Reader) (*T, error)) (*T, error) {
+	epoch, _ := r.Get(epochKey)
+	if err := r.Err(); err != nil {
+		return nil, err
+	}
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.value == nil || c.epoch != epoch {
+		value, err := compile(r)
+		if err != nil {
+			return nil, err
+		}
+		c.epoch, c.value = epoch, value
+	}
+	return c.value, nil
+}

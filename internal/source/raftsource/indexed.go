@@ -1,0 +1,119 @@
+package raftsource
+
+import (
+	"cmp"
+	"fmt"
+	"runtime/debug"
+
+	"github.com/go-json-experiment/json"
+
+	"github.com/corbel-iam/corbel/internal/cluster/store"
+	"github.com/corbel-iam/corbel/internal/iam"
+	"github.com/corbel-iam/corbel/internal/index"
+	"github.com/corbel-iam/corbel/internal/source"
+	"github.com/corbel-iam/corbel/internal/source/schema"
+)
+
+type indexedView struct {
+	*index.Graph
+	trust   *source.Trust
+	index   uint64
+	version []byte
+}
+
+func (v *indexedView) Trust() *source.Trust { return v.trust }
+func (v *indexedView) Version() []byte      { return v.version }
+func (v *indexedView) Close() error         { return nil }
+
+// Indexed reports whether checks are answered from the index.
+func (s *Source) Indexed() bool { return s.indexed.Load() != nil }
+
+// SetIndexed switches the index on or off. Checks are answered throughout;
+// writes wait while it is being built.
+func (s *Source) SetIndexed(on bool) error {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	switch {
+	case on == s.Indexed():
+		return nil
+	case on:
+		return s.rebuild()
+	}
+	s.builder = nil
+	s.indexed.Store(nil)
+	go debug.FreeOSMemory()
+	return nil
+}
+
+// Follow is the node's apply hook.
+func (s *Source) Follow(update store.Update) error {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	view := s.indexed.Load()
+	switch {
+	case view == nil || view.index == update.Applied.Index: // off, or built just now
+		return nil
+	case update.Reload || s.builder.Wasteful():
+		return s.rebuild()
+	}
+	catalog, recompile := catalog{view.Policy(), view.trust}, false
+	for _, ops := range update.Writes {
+		for op := range ops.All() {
+			recompile = recompile || op.Key == schema.PolicyEpoch || op.Key == schema.TrustEpoch
+			if err := feed(s.builder, op); err != nil {
+				return err
+			}
+		}
+	}
+	if recompile {
+		snap := s.store.Snapshot()
+		var err error
+		if catalog, err = s.catalogs.at(snap); cmp.Or(snap.Close(), err) != nil {
+			return cmp.Or(err, snap.Err())
+		}
+	}
+	return s.publish(catalog, update.Applied.Index)
+}
+
+func feed(b *index.Builder, op store.Op) (err error) {
+	if schema.KindOf(op.Key) == "" || schema.EpochOf(op.Key) != "" {
+		return nil
+	}
+	change := iam.Change{Delete: op.Delete}
+	if op.Delete {
+		change.Record, err = schema.Identify(op.Key)
+	} else {
+		change.Record, err = schema.Decode(op.Key, op.Value)
+	}
+	if err != nil {
+		return fmt.Errorf("index the record %q: %w", op.Key, err)
+	}
+	b.Apply(change)
+	return nil
+}
+
+// rebuild reads the whole state. Until it ends, checks get the version before.
+func (s *Source) rebuild() error {
+	snap := s.store.Snapshot()
+	applied := snap.Applied().Index
+	catalog, err := s.catalogs.at(snap)
+	builder := index.NewBuilder()
+	for key, value := range snap.Scan(schema.Records) {
+		if err = cmp.Or(err, feed(builder, store.Op{Key: key, Value: value})); err != nil {
+			break
+		}
+	}
+	if err := cmp.Or(snap.Close(), err); err != nil {
+		return err
+	}
+	s.builder = builder
+	return s.publish(catalog, applied)
+}
+
+func (s *Source) publish(catalog catalog, index uint64) error {
+	version, err := json.Marshal(s.Version(index))
+	if err == nil {
+		s.indexed.Store(&indexedView{s.builder.Publish(catalog.policy), catalog.trust, index, version})
+	}
+	return err
+}

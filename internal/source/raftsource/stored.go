@@ -1,0 +1,153 @@
+package raftsource
+
+import (
+	"cmp"
+	"slices"
+
+	"github.com/corbel-iam/corbel/internal/cluster/store"
+	"github.com/corbel-iam/corbel/internal/decide"
+	"github.com/corbel-iam/corbel/internal/iam"
+	"github.com/corbel-iam/corbel/internal/source/schema"
+)
+
+// Stored implements decide.Graph by reading the store, for one request. Its
+// handles number what it has read so far.
+type Stored struct {
+	catalog
+	reader store.Reader
+	places []decide.Place
+	nodes  map[iam.Target]decide.Node
+	actors []iam.Actor
+	handle map[iam.Actor]decide.Actor
+	err    error
+}
+
+// Err returns the first failed read. After one, no answer may be used.
+func (s *Stored) Err() error { return cmp.Or(s.reader.Err(), s.err) }
+
+// get reads the stored version of the record that r identifies.
+func get[R iam.Record](s *Stored, r R) (stored R, ok bool) {
+	key := schema.Key(r)
+	if value, found := s.reader.Get(key); found {
+		return decode[R](s, key, value)
+	}
+	return stored, false
+}
+
+func decode[R iam.Record](s *Stored, key, value string) (R, bool) {
+	record, err := schema.DecodeAs[R](key, value)
+	s.err = cmp.Or(s.err, err)
+	return record, err == nil
+}
+
+func (s *Stored) intern(a iam.Actor) decide.Actor {
+	handle, ok := s.handle[a]
+	if !ok {
+		handle = decide.Actor(len(s.actors))
+		s.handle[a], s.actors = handle, append(s.actors, a)
+	}
+	return handle
+}
+
+// User implements decide.Graph.
+func (s *Stored) User(id string) (decide.User, bool) {
+	record, ok := get(s, &iam.User{ID: id})
+	if !ok {
+		return decide.User{}, false
+	}
+	u := decide.User{Actor: s.intern(iam.Actor{Kind: iam.UserActor, ID: id}), Enabled: !bool(record.Disabled)}
+	if revocation, ok := get(s, &iam.Revocation{UserID: id}); ok {
+		u.RevokedUntil = revocation.IssuedBefore
+	}
+	u.Domain, ok = s.Find(iam.Target{Kind: iam.DomainTarget, ID: record.DomainID})
+	return u, ok
+}
+
+// Memberships implements decide.Graph.
+func (s *Stored) Memberships(dst []decide.Membership, user decide.Actor) []decide.Membership {
+	start := len(dst)
+	for key, value := range s.reader.Scan(schema.MembershipsOf(s.actors[user].ID)) {
+		if m, ok := decode[*iam.Membership](s, key, value); ok {
+			dst = append(dst, decide.Membership{Group: s.intern(iam.Actor{Kind: iam.GroupActor, ID: m.GroupID}), ExpiresAt: m.ExpiresAt})
+		}
+	}
+	slices.SortFunc(dst[start:], func(a, b decide.Membership) int { return cmp.Compare(a.Group, b.Group) })
+	return dst
+}
+
+// Find implements decide.Graph. It reads all that lies above the target too.
+func (s *Stored) Find(t iam.Target) (decide.Node, bool) {
+	if node, ok := s.nodes[t]; ok {
+		return node, true
+	}
+	place, parent := decide.Place{Target: t}, iam.System
+	switch t.Kind {
+	case iam.DomainTarget:
+		domain, ok := get(s, &iam.Domain{ID: t.ID})
+		if !ok {
+			return 0, false
+		}
+		place.Enabled = !bool(domain.Disabled)
+	case iam.ProjectTarget:
+		project, ok := get(s, &iam.Project{ID: t.ID})
+		if !ok {
+			return 0, false
+		}
+		place.Enabled, parent = !bool(project.Disabled), project.Parent()
+	default:
+		return 0, false
+	}
+	var ok bool
+	if place.Parent, ok = s.Find(parent); !ok {
+		return 0, false
+	}
+	s.nodes[t], s.places = decide.Node(len(s.places)), append(s.places, place)
+	return s.nodes[t], true
+}
+
+// Place implements decide.Graph.
+func (s *Stored) Place(n decide.Node) decide.Place { return s.places[n] }
+
+// scanPerGroup is how many grants can be scanned for the cost of a seek.
+const scanPerGroup = 8
+
+// Grants implements decide.Graph. It reads the target's grants in one go unless
+// they prove so many that it is cheaper to seek each actor's.
+func (s *Stored) Grants(dst []decide.Grant, on decide.Node, side iam.Reach, to *decide.Actors) []decide.Grant {
+	target, start := s.places[on].Target, len(dst)
+	scan := func(span store.Range, limit int) (whole bool) {
+		for key, value := range s.reader.Scan(span) {
+			if limit--; limit == 0 {
+				return false
+			}
+			g, ok := decode[*iam.Grant](s, key, value)
+			if !ok || g.Reach&side == 0 {
+				continue
+			}
+			if actor, known := s.handle[g.Actor]; known && to.Has(actor) {
+				dst = append(dst, decide.Grant{Actor: actor, Right: new(s.policy.Right(g.RoleID, g.Permission)), ExpiresAt: g.ExpiresAt})
+			}
+		}
+		return true
+	}
+	if len(to.Groups) > 0 && scan(schema.GrantsOn(target), scanPerGroup*len(to.Groups)) {
+		return dst
+	}
+	dst = dst[:start]
+	for _, actor := range append([]decide.Actor{to.User}, to.Groups...) {
+		scan(schema.GrantsOnTo(target, s.actors[actor]), -1)
+	}
+	return dst
+}
+
+// Revoked implements decide.Graph.
+func (s *Stored) Revoked(jti string) bool {
+	_, revoked := s.reader.Get(schema.Key(&iam.Revocation{JTI: jti}))
+	return revoked
+}
+
+// ServiceGrant implements decide.Graph.
+func (s *Stored) ServiceGrant(id string) *iam.ServiceGrant {
+	grant, _ := get(s, &iam.ServiceGrant{ID: id})
+	return grant
+}

@@ -1,0 +1,117 @@
+package schema
+
+import (
+	"iter"
+	"strings"
+
+	"github.com/corbel-iam/corbel/internal/cluster/store"
+	"github.com/corbel-iam/corbel/internal/iam"
+)
+
+// Ref is one record's reference to another.
+type Ref struct {
+	// Field is where the reference stands, and Key what it refers to.
+	Field, Key string
+	// Linked is false where the record's own key starts with what it refers
+	// to, and serves as the link; and for the system, which is never deleted.
+	Linked bool
+}
+
+// Refs appends the references of a record.
+func Refs(refs []Ref, record iam.Record) []Ref {
+	ids := func(field, tag string, ids ...string) {
+		for _, id := range ids {
+			if id != "" {
+				refs = append(refs, Ref{field, tag + id, true})
+			}
+		}
+	}
+	targets := func(field string, linked bool, targets ...iam.Target) {
+		for _, t := range targets {
+			refs = append(refs, Ref{field, TargetKey(t), linked && t != iam.System})
+		}
+	}
+	switch r := record.(type) {
+	case *iam.Project:
+		ids("domain_id", tagDomain, r.DomainID)
+		ids("parent_id", tagProject, r.ParentID)
+	case *iam.User:
+		ids("domain_id", tagDomain, r.DomainID)
+	case *iam.Group:
+		ids("domain_id", tagDomain, r.DomainID)
+	case *iam.Membership:
+		refs = append(refs, Ref{"user_id", tagUser + r.UserID, false})
+		ids("group_id", tagGroup, r.GroupID)
+	case *iam.Role:
+		ids("domain_id", tagDomain, r.DomainID)
+		ids("implies", tagRole, r.Implies...)
+	case *iam.Grant:
+		refs = append(refs, Ref{"actor", ActorKey(r.Actor), true})
+		ids("role_id", tagRole, r.RoleID)
+		targets("target", false, r.Target)
+	case *iam.ServiceGrant:
+		ids("user_id", tagUser, r.UserID)
+		ids("project_id", tagProject, r.ProjectID)
+		ids("role_ids", tagRole, r.RoleIDs...)
+	case *iam.Issuer:
+		targets("speaks_for", true, r.SpeaksFor...)
+	case *iam.Caller:
+		targets("targets", true, r.Targets...)
+		ids("user_id", tagUser, r.UserID)
+	}
+	return refs
+}
+
+// LinkKey is the key of the link from the record under from to that under to.
+// Links sort by to, then by from.
+func LinkKey(to, from string) string { return tagLink + to + linkSeparator + from }
+
+// GrantsOn is the range of the grants on a target.
+func GrantsOn(t iam.Target) store.Range { return store.Prefix(tagGrant + TargetKey(t) + separator) }
+
+// GrantsOnTo is the range of one actor's grants on a target.
+func GrantsOnTo(t iam.Target, a iam.Actor) store.Range { return store.Prefix(grantPrefix(t, a)) }
+
+// MembershipsOf is the range of a user's memberships.
+func MembershipsOf(userID string) store.Range {
+	return store.Prefix(tagMembership + userID + separator)
+}
+
+// Referrers yields, in order, the keys within span of the records that refer to
+// the one under key.
+func Referrers(r store.Reader, key string, span store.Range) iter.Seq[string] {
+	var own string
+	switch key[:1] {
+	case tagSystem, tagDomain, tagProject:
+		own = tagGrant + key + separator
+	case tagUser:
+		own = tagMembership + key[1:] + separator
+	}
+	return func(yield func(string) bool) {
+		links := func(start, end string) bool {
+			if start >= end {
+				return true
+			}
+			for link := range r.Scan(store.Range{Start: LinkKey(key, start), End: LinkKey(key, end)}) {
+				if _, from, _ := strings.Cut(link, linkSeparator); !yield(from) {
+					return false
+				}
+			}
+			return true
+		}
+		if own == "" {
+			links(span.Start, span.End)
+			return
+		}
+		unlinked := store.Prefix(own)
+		if !links(span.Start, min(span.End, unlinked.Start)) {
+			return
+		}
+		for from := range r.Scan(store.Range{Start: max(span.Start, unlinked.Start), End: min(span.End, unlinked.End)}) {
+			if !yield(from) {
+				return
+			}
+		}
+		links(max(span.Start, unlinked.End), span.End)
+	}
+}
