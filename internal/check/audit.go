@@ -1,0 +1,36 @@
+package check
+
+import (
+	"github.com/go-json-experiment/json/jsontext"
+
+	"github.com/corbel-iam/corbel/internal/audit"
+	"github.com/corbel-iam/corbel/internal/iam"
+)
+
+type disagreementEvent struct {
+	Subject string   `json:"subject"`
+	Members []string `json:"members"`
+}
+
+type inspectEvent struct {
+	Subject string         `json:"subject"`
+	Targets []iam.Target   `json:"targets"`
+	Version jsontext.Value `json:"version"`
+}
+
+// audit records what is out of the ordinary in a request that will be answered.
+func (h *Handler) audit(x *exchange, w *who, version []byte) error {
+	if members := disagreements(&x.request, w.named); members != nil {
+		if err := audit.Record(h.Audit, "chain.disagreement", x.peer.ID.String(), disagreementEvent{w.named.Sub, members}); err != nil {
+			return err
+		}
+	}
+	if !x.inspect {
+		return nil
+	}
+	event := inspectEvent{Subject: w.named.Sub, Version: version}
+	for _, q := range x.questions {
+		event.Targets = append(event.Targets, q.target)
+	}
+	return audit.Record(h.Audit, "inspect", x.peer.ID.String(), event)
+}

@@ -1,0 +1,113 @@
+// Package datadir is a node's data folder: its layout, its lock and its format.
+package datadir
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"net"
+	"os"
+	"path/filepath"
+	"strings"
+
+	"github.com/gofrs/flock"
+	"github.com/google/renameio/v2"
+)
+
+// format is the version of the folder's layout.
+const format = "1"
+
+// Dir is the path of a data folder.
+type Dir string
+
+// Store is the folder of the authorization group's log and state.
+func (d Dir) Store() string { return d.join("authz") }
+
+// Logs is the folder of the decision and audit logs.
+func (d Dir) Logs() string { return d.join("logs") }
+
+// SVID is the folder of the node's own SVID.
+func (d Dir) SVID() string { return d.join("svid") }
+
+// CA is the file of the built-in CA's certificate and key.
+func (d Dir) CA() string { return d.join("ca.pem") }
+
+func (d Dir) join(name string) string { return filepath.Join(string(d), name) }
+
+// Claim creates the folder if need be, closes it to other users, and locks it
+// against other servers until release is called or the process ends.
+func (d Dir) Claim() (release func() error, err error) {
+	if err := os.MkdirAll(string(d), 0o700); err != nil {
+		return nil, fmt.Errorf("create the data folder: %w", err)
+	}
+	if info, err := os.Stat(string(d)); err == nil && info.Mode()&fs.ModeSticky != 0 {
+		return nil, fmt.Errorf("%s is a shared folder: give Corbel a folder of its own", d)
+	}
+	if err := os.Chmod(string(d), 0o700); err != nil {
+		return nil, fmt.Errorf("close the data folder to other users: %w", err)
+	}
+	lock := flock.New(d.join("LOCK"))
+	switch locked, err := lock.TryLock(); {
+	case err != nil:
+		return nil, fmt.Errorf("lock the data folder: %w", err)
+	case !locked:
+		return nil, fmt.Errorf("the data folder %s is in use by another server: stop that one, or choose another folder", d)
+	}
+	if err := d.checkFormat(); err != nil {
+		return nil, errors.Join(err, lock.Unlock())
+	}
+	return lock.Unlock, nil
+}
+
+func (d Dir) checkFormat() error {
+	stamp, err := os.ReadFile(d.join("FORMAT"))
+	if errors.Is(err, fs.ErrNotExist) {
+		return renameio.WriteFile(d.join("FORMAT"), []byte(format+"\n"), 0o600)
+	}
+	if found := strings.TrimSpace(string(stamp)); err == nil && found != format {
+		return fmt.Errorf("the data folder %s has format %.20q, and this release reads format %q: run a newer release", d, found, format)
+	}
+	return err
+}
+
+const socketName = "admin.sock"
+
+// withSocket calls use with an address of the admin socket. Such an address is
+// limited to about 100 bytes, so a deep folder is reached by a descriptor.
+func withSocket[T any](d Dir, use func(address string) (T, error)) (zero T, _ error) {
+	if path := d.join(socketName); len(path) < 100 && !strings.HasPrefix(path, "@") {
+		return use(path)
+	}
+	dir, err := os.Open(string(d))
+	if err != nil {
+		return zero, err
+	}
+	defer dir.Close()
+	return use(fmt.Sprintf("/proc/self/fd/%d/%s", dir.Fd(), socketName))
+}
+
+// ListenAdmin opens the admin socket of a claimed folder.
+func (d Dir) ListenAdmin() (net.Listener, error) {
+	if err := d.RemoveAdmin(); err != nil {
+		return nil, err
+	}
+	return withSocket(d, func(address string) (net.Listener, error) {
+		listener, err := net.ListenUnix("unix", &net.UnixAddr{Name: address})
+		if err != nil {
+			return nil, fmt.Errorf("open the admin socket: %w", err)
+		}
+		listener.SetUnlinkOnClose(false) // the address may have come to mean something else
+		return listener, os.Chmod(address, 0o600)
+	})
+}
+
+// RemoveAdmin removes the admin socket, if there is one.
+func (d Dir) RemoveAdmin() error { return os.RemoveAll(d.join(socketName)) }
+
+// DialAdmin connects to the admin socket.
+func (d Dir) DialAdmin(ctx context.Context) (net.Conn, error) {
+	return withSocket(d, func(address string) (net.Conn, error) {
+		return new(net.Dialer).DialContext(ctx, "unix", address)
+	})
+}

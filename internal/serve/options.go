@@ -1,0 +1,42 @@
+package serve
+
+import (
+	"errors"
+	"time"
+
+	"github.com/corbel-iam/corbel/internal/datadir"
+	"github.com/corbel-iam/corbel/internal/flags"
+)
+
+// Options is the settings that every node has.
+type Options struct {
+	Data           datadir.Dir `help:"Data folder; created if need be." required:"" placeholder:"DIR"`
+	Listen         string      `help:"Public address." default:"127.0.0.1:8470" placeholder:"ADDR"`
+	InternalListen string      `help:"Internal address, for SPIFFE mTLS." default:"127.0.0.1:8471" placeholder:"ADDR"`
+	TLSCert        string      `help:"Certificate that turns on TLS at the public address." placeholder:"FILE" and:"tls"`
+	TLSKey         string      `help:"Its private key." placeholder:"FILE" and:"tls"`
+
+	MaxStaleness   time.Duration `help:"Refuse checks once the state may be older than this." default:"30s"`
+	MinVersionWait time.Duration `help:"How long a check waits for its min_version." default:"500ms"`
+	NoIndex        bool          `help:"Answer from the store, with no index in memory."`
+
+	DecisionLogSize flags.Bytes   `help:"Most disk that the decision log takes." default:"10GiB"`
+	DecisionLogAge  time.Duration `help:"How long the decision log is kept." default:"720h"`
+	AuditLogSize    flags.Bytes   `help:"Most disk that the audit log takes." default:"2GiB"`
+	AuditLogAge     time.Duration `help:"How long the audit log is kept." default:"8760h"`
+
+	flags.Logging `embed:""`
+}
+
+// Validate is called by the flag parser.
+func (o *Options) Validate() error {
+	switch {
+	case o.MaxStaleness < 250*time.Millisecond:
+		return errors.New("--max-staleness must be at least 250ms, since freshness is measured ten times a second")
+	case o.MinVersionWait < 0 || o.MinVersionWait > 10*time.Second:
+		return errors.New("--min-version-wait must be from 0s to 10s")
+	case o.DecisionLogAge < time.Minute || o.AuditLogAge < time.Minute:
+		return errors.New("--decision-log-age and --audit-log-age must be at least 1m")
+	}
+	return nil
+}
