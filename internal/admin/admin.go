@@ -1,0 +1,121 @@
+// Package admin calls a running server through its admin socket.
+package admin
+
+import (
+	"bytes"
+	"context"
+	"crypto/rand"
+	"crypto/x509"
+	"encoding/pem"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"net"
+	"net/http"
+	"net/url"
+	"syscall"
+	"time"
+
+	"github.com/go-json-experiment/json"
+
+	"github.com/corbel-iam/corbel/internal/api"
+	"github.com/corbel-iam/corbel/internal/control/ca"
+	"github.com/corbel-iam/corbel/internal/control/operator"
+	"github.com/corbel-iam/corbel/internal/datadir"
+	"github.com/corbel-iam/corbel/internal/problem"
+	"github.com/corbel-iam/corbel/internal/svid"
+)
+
+// Client calls one server. An error that the server sends is a *problem.Problem.
+type Client struct {
+	dir  datadir.Dir
+	http *http.Client
+}
+
+// Open finds what it needs in the server's data folder.
+func Open(dir datadir.Dir) (*Client, error) {
+	identity, err := svid.Load(dir.SVID())
+	switch {
+	case errors.Is(err, fs.ErrNotExist):
+		return nil, notRunning(dir)
+	case errors.Is(err, fs.ErrPermission):
+		return nil, fmt.Errorf("%s is closed to this user: run as the user that the server runs as", dir)
+	case err != nil:
+		return nil, err
+	}
+	return &Client{dir, &http.Client{Transport: &http.Transport{
+		TLSClientConfig: identity.ClientTLS(),
+		DialContext:     func(ctx context.Context, _, _ string) (net.Conn, error) { return dir.DialAdmin(ctx) },
+	}}}, nil
+}
+
+func notRunning(dir datadir.Dir) error {
+	return fmt.Errorf("no server is running on %s: start one with: corbel serve --data %s", dir, dir)
+}
+
+// Close drops the client's connections.
+func (c *Client) Close() { c.http.CloseIdleConnections() }
+
+// Do sends a request and returns the body of a successful reply.
+func (c *Client) Do(ctx context.Context, method, path, contentType string, body io.Reader) (io.ReadCloser, error) {
+	req, err := http.NewRequestWithContext(ctx, method, "https://localhost"+path, body)
+	if err != nil {
+		return nil, err
+	}
+	req.Header.Set("Content-Type", contentType)
+	resp, err := c.http.Do(req)
+	if dial, ok := errors.AsType[*net.OpError](err); ok && dial.Op == "dial" && (errors.Is(err, fs.ErrNotExist) || errors.Is(err, syscall.ECONNREFUSED)) {
+		return nil, notRunning(c.dir)
+	}
+	if failed, ok := errors.AsType[*url.Error](err); ok {
+		return nil, failed.Err // the URL says nothing
+	}
+	if resp.StatusCode != http.StatusOK {
+		defer resp.Body.Close()
+		return nil, problem.Read(resp)
+	}
+	return resp.Body, nil
+}
+
+func decode[Reply any](body io.ReadCloser, err error) (reply Reply, _ error) {
+	if err != nil {
+		return reply, err
+	}
+	defer body.Close()
+	err = json.UnmarshalRead(body, &reply)
+	return reply, err
+}
+
+// Get reads a route's JSON.
+func Get[Reply any](ctx context.Context, c *Client, path string) (Reply, error) {
+	return decode[Reply](c.Do(ctx, http.MethodGet, path, "", nil))
+}
+
+// Call sends JSON and reads JSON.
+func Call[Reply, Request any](ctx context.Context, c *Client, method, path string, request Request) (reply Reply, _ error) {
+	body, err := json.Marshal(request)
+	if err != nil {
+		return reply, err
+	}
+	return decode[Reply](c.Do(ctx, method, path, "application/json", bytes.NewReader(body)))
+}
+
+// IssueSVID makes a key, has the server sign it, and writes the SVID to dir.
+// It returns when the SVID expires.
+func (c *Client) IssueSVID(ctx context.Context, request operator.SVIDRequest, dir string) (time.Time, error) {
+	key, keyPEM, err := ca.NewKey()
+	if err != nil {
+		return time.Time{}, err
+	}
+	csr, err := x509.CreateCertificateRequest(rand.Reader, new(x509.CertificateRequest), key)
+	if err != nil {
+		return time.Time{}, err
+	}
+	request.CSR = string(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE REQUEST", Bytes: csr}))
+	issued, err := Call[operator.SVID](ctx, c, http.MethodPost, api.SVIDsPath, request)
+	if err != nil {
+		return time.Time{}, err
+	}
+	return issued.ExpiresAt, svid.Files{Cert: []byte(issued.Certificate), Key: keyPEM, Bundle: []byte(issued.Bundle)}.Write(dir)
+}

@@ -1,0 +1,137 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"net/url"
+	"os"
+	"strings"
+	"text/tabwriter"
+
+	"github.com/alecthomas/kong"
+
+	"github.com/corbel-iam/corbel/internal/admin"
+	"github.com/corbel-iam/corbel/internal/api"
+	"github.com/corbel-iam/corbel/internal/check"
+	"github.com/corbel-iam/corbel/internal/credential"
+	"github.com/corbel-iam/corbel/internal/iam"
+	"github.com/corbel-iam/corbel/internal/problem"
+	"github.com/corbel-iam/corbel/internal/source/schema"
+)
+
+// exitDenied is the exit status when an operation is denied; errors give others.
+const exitDenied = 3
+
+type checkCommand struct {
+	running
+	JSON  bool     `help:"Print the check API's reply."`
+	Who   string   `arg:"" help:"A user's id or name, or - to read a token from standard input."`
+	Where string   `arg:"" help:"system, domain:ID or project:ID; a name works in place of an id."`
+	What  []string `arg:"" optional:"" help:"Operations. With none, only the roles are shown."`
+}
+
+func (c *checkCommand) Run(ctx context.Context, out io.Writer, program *kong.Context) error {
+	client, err := c.connect()
+	if err != nil {
+		return err
+	}
+	subject, who, err := c.subject(ctx, client)
+	if err != nil {
+		return err
+	}
+	target, where, err := c.target(ctx, client)
+	if err != nil {
+		return err
+	}
+	answer, err := admin.Call[admin.Answer](ctx, client, http.MethodPost, check.InspectPath, admin.NewQuestion(subject, target, c.What...))
+	if err != nil {
+		return err
+	}
+	if c.JSON {
+		err = printJSON(out, answer)
+	} else {
+		err = c.print(out, who, where, answer)
+	}
+	for _, result := range answer.Results {
+		if !result.Allowed && err == nil {
+			program.Exit(exitDenied)
+		}
+	}
+	return err
+}
+
+func (c *checkCommand) print(out io.Writer, who, where string, answer admin.Answer) error {
+	roles := "none"
+	if len(answer.Roles) > 0 {
+		roles = strings.Join(answer.Roles, ", ")
+	}
+	table := tabwriter.NewWriter(out, 0, 0, 2, ' ', 0)
+	fmt.Fprintf(table, "who\t%s\nwhere\t%s\nroles\t%s\n", printable(who), printable(where), printable(roles))
+	for _, operation := range c.What {
+		result := answer.Results[operation]
+		fmt.Fprintf(table, "%s\t%s\t%s\n", result.Verdict(), printable(operation), printable(result.Why()))
+	}
+	return table.Flush()
+}
+
+func (c *checkCommand) subject(ctx context.Context, client *admin.Client) (admin.Subject, string, error) {
+	if c.Who != "-" {
+		id, label, err := resolve(ctx, client, iam.KindUser, strings.TrimPrefix(c.Who, "user:"))
+		return admin.Subject{Sub: id}, label, err
+	}
+	text, err := io.ReadAll(io.LimitReader(os.Stdin, 2*credential.MaxBytes))
+	token := strings.TrimSpace(string(text))
+	if err == nil && token == "" {
+		err = errors.New("standard input holds no token")
+	}
+	return admin.Subject{Credential: token}, "the token's subject", err
+}
+
+func (c *checkCommand) target(ctx context.Context, client *admin.Client) (target iam.Target, label string, err error) {
+	if target, err = iam.ParseTarget(c.Where); err != nil || target == iam.System {
+		return target, c.Where, err
+	}
+	target.ID, label, err = resolve(ctx, client, schema.KindOf(schema.TargetKey(target)), target.ID)
+	return target, label, err
+}
+
+// resolve finds a record by its id or else by its name, and describes it. One
+// that is not found keeps the text as its id, and will be denied.
+func resolve(ctx context.Context, client *admin.Client, kind iam.Kind, text string) (id, label string, err error) {
+	type named struct {
+		ID       string `json:"id"`
+		Name     string `json:"name"`
+		DomainID string `json:"domain_id"`
+		Enabled  bool   `json:"enabled"`
+	}
+	if err := iam.CheckID(text); err != nil || len(text) > 100 && strings.Count(text, ".") == 2 && strings.HasPrefix(text, "eyJ") {
+		return "", "", fmt.Errorf("that is not a %s's id or name; to ask with a token, give - and send it on standard input", kind)
+	}
+	record, err := admin.Get[named](ctx, client, api.CollectionPath(kind)+"/"+strings.ReplaceAll(url.PathEscape(text), ".", "%2E"))
+	if p, ok := errors.AsType[*problem.Problem](err); ok && p.Code == problem.NotFound {
+		matches, err := admin.Get[[]named](ctx, client, api.CollectionPath(kind)+"?limit=10&name="+url.QueryEscape(text))
+		if err != nil || len(matches) == 0 {
+			return text, fmt.Sprintf("%s %s (does not exist)", kind, text), err
+		}
+		if record = matches[0]; len(matches) > 1 {
+			var ids []string
+			for _, m := range matches {
+				ids = append(ids, fmt.Sprintf("%q in domain %q", m.ID, m.DomainID))
+			}
+			return "", "", fmt.Errorf("more than one %s is named %q: give one of the ids %s", kind, text, strings.Join(ids, ", "))
+		}
+	} else if err != nil {
+		return "", "", err
+	}
+	label = fmt.Sprintf("%s %s", kind, record.ID)
+	if record.Name != "" && record.Name != record.ID {
+		label += " (" + record.Name + ")"
+	}
+	if !record.Enabled {
+		label += " (disabled)"
+	}
+	return record.ID, label, nil
+}

@@ -1,0 +1,185 @@
+// Package apply reads records, checks them whole against the state, and plans
+// the write that makes them so.
+package apply
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/corbel-iam/corbel/internal/iam"
+	"github.com/corbel-iam/corbel/internal/problem"
+	"github.com/corbel-iam/corbel/internal/source/schema"
+)
+
+// Limits on one write.
+const (
+	MaxBytes       = 8 << 30
+	MaxRecordBytes = 1 << 20
+	// MaxYAMLBytes is lower because a YAML file is held in memory as a tree.
+	MaxYAMLBytes = 64 << 20
+	// MaxDepth is how deep projects may nest.
+	MaxDepth = 256
+
+	maxFaults = 20
+	// bulkRecords is the size from which a write is planned with no other under way.
+	bulkRecords = 5000
+)
+
+// origin is where a record was read. Files count from one: file zero holds the
+// records that came from no file, and the zero origin is that of no record at all.
+type origin struct{ file, line int32 }
+
+// item is a record in its stored form. An empty value deletes it.
+type item struct {
+	key, value string
+	at         origin
+}
+
+// Batch is the records of one write.
+type Batch struct {
+	classes []string
+	files   []string
+	items   []item
+	sorted  bool
+	faults  faults
+}
+
+// NewBatch returns an empty batch. classes are the traffic classes that a
+// caller may name, beyond the two built in.
+func NewBatch(classes []string) *Batch {
+	return &Batch{classes: append([]string{iam.ClassCore, iam.ClassIntegration}, classes...)}
+}
+
+// Builtins returns the batch that brings a store's built-in records up to date.
+func Builtins() *Batch {
+	b := new(Batch)
+	for key, value := range builtins {
+		b.items = append(b.items, item{key: key, value: value})
+	}
+	return b
+}
+
+// Bulk reports that the batch is too large to be planned beside other writes.
+func (b *Batch) Bulk() bool { return len(b.items) >= bulkRecords }
+
+// Add adds a record that did not come from a file. Any fault is reported by Plan.
+func (b *Batch) Add(c iam.Change) { b.add(c, origin{line: 1}) }
+
+func (b *Batch) add(c iam.Change, at origin) {
+	if err := c.Normalize(); err != nil {
+		b.faults.add(at, fmt.Errorf("%s: %w", c.Record.Kind(), err))
+		return
+	}
+	it := item{key: schema.Key(c.Record), at: at}
+	var err error
+	if !c.Delete {
+		it.value, err = schema.Value(c.Record)
+	}
+	if err = cmp.Or(err, b.admit(c, it)); err != nil {
+		b.faults.add(at, fmt.Errorf("%s: %w", schema.Describe(it.key), err))
+		return
+	}
+	b.items, b.sorted = append(b.items, it), false
+}
+
+// sort orders the items by key, and leaves one for each.
+func (b *Batch) sort() error {
+	if b.sorted {
+		return nil
+	}
+	slices.SortFunc(b.items, func(x, y item) int {
+		if order := strings.Compare(x.key, y.key); order != 0 {
+			return order
+		}
+		return x.at.compare(y.at)
+	})
+	kept := b.items[:0]
+	for _, it := range b.items {
+		if len(kept) == 0 || kept[len(kept)-1].key != it.key {
+			kept = append(kept, it)
+			continue
+		}
+		switch first := &kept[len(kept)-1]; {
+		case first.value == it.value:
+		case schema.KindOf(it.key) == iam.KindRevocation:
+			var err error
+			if first.value, err = tighter(it.key, first.value, it.value); err != nil {
+				return err
+			}
+		default:
+			b.faults.add(it.at, fmt.Errorf("%s disagrees with the record at %s", schema.Describe(it.key), b.where(first.at)))
+		}
+	}
+	b.items, b.sorted = kept, true
+	return nil
+}
+
+// tighter merges two stored revocations.
+func tighter(key, x, y string) (string, error) {
+	if x == "" || y == "" {
+		return x + y, nil
+	}
+	first, firstErr := schema.DecodeAs[*iam.Revocation](key, x)
+	second, secondErr := schema.DecodeAs[*iam.Revocation](key, y)
+	if err := cmp.Or(firstErr, secondErr); err != nil {
+		return "", err
+	}
+	first.Tighten(second)
+	return schema.Value(first)
+}
+
+func (o origin) compare(other origin) int {
+	return cmp.Or(cmp.Compare(o.file, other.file), cmp.Compare(o.line, other.line))
+}
+
+func (b *Batch) where(at origin) string {
+	switch {
+	case at.file == 0:
+		return "the request"
+	case b.files[at.file-1] == "":
+		return fmt.Sprintf("line %d", at.line)
+	}
+	return fmt.Sprintf("%s, line %d", b.files[at.file-1], at.line)
+}
+
+type fault struct {
+	at  origin
+	err error
+}
+
+// faults keeps the earliest of what is wrong with a batch.
+type faults struct {
+	first []fault
+	count int
+}
+
+func (f *faults) add(at origin, err error) {
+	f.count++
+	i := len(f.first)
+	for i > 0 && f.first[i-1].at.compare(at) > 0 {
+		i--
+	}
+	f.first = slices.Insert(f.first, i, fault{at, err})
+	f.first = f.first[:min(len(f.first), maxFaults)]
+}
+
+// report returns a bad_request problem that lists f, or nil.
+func (b *Batch) report(f *faults) error {
+	if f.count == 0 {
+		return nil
+	}
+	var lines []string
+	for _, fault := range f.first {
+		if fault.at.file > 0 {
+			lines = append(lines, b.where(fault.at)+": "+fault.err.Error())
+		} else {
+			lines = append(lines, fault.err.Error())
+		}
+	}
+	if more := f.count - len(f.first); more > 0 {
+		lines = append(lines, fmt.Sprintf("and %d more", more))
+	}
+	return problem.New(problem.BadRequest, strings.Join(lines, "\n"))
+}

@@ -1,0 +1,97 @@
+package apply
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"io"
+
+	"github.com/go-json-experiment/json"
+	"go.yaml.in/yaml/v4"
+)
+
+// readYAML takes any number of documents, each a record or a list of records.
+func (b *Batch) readYAML(r io.Reader, file int32) {
+	text, err := io.ReadAll(io.LimitReader(r, MaxYAMLBytes+1))
+	if err == nil && len(text) > MaxYAMLBytes {
+		err = fmt.Errorf("a YAML file is limited to %d bytes: use JSON Lines", MaxYAMLBytes)
+	}
+	// Aliases may repeat text, but not without bound.
+	budget := max(16*len(text), 16*MaxRecordBytes)
+	for dec := yaml.NewDecoder(bytes.NewReader(text)); err == nil; {
+		var document yaml.Node
+		if err = dec.Decode(&document); err != nil || len(document.Content) == 0 {
+			continue
+		}
+		keepText(&document)
+		records := document.Content
+		if records[0].Kind == yaml.SequenceNode {
+			records = records[0].Content
+		}
+		for _, node := range records {
+			at := origin{file, int32(node.Line)}
+			record, err := toJSON(node)
+			if budget -= len(record); budget < 0 {
+				b.faults.add(at, errors.New("aliases repeat too much of this file"))
+				return
+			}
+			if err != nil {
+				b.addYAMLFault(at, err)
+			} else if string(record) != "null" { // an empty document
+				b.addJSON(record, at)
+			}
+		}
+	}
+	if !errors.Is(err, io.EOF) {
+		b.addYAMLFault(origin{file, 1}, err)
+	}
+}
+
+func (b *Batch) addYAMLFault(at origin, err error) {
+	if load, ok := errors.AsType[*yaml.LoadError](err); ok {
+		if load.Mark.Line > 0 {
+			at.line = int32(load.Mark.Line)
+		}
+		err = fmt.Errorf("malformed YAML: %s", load.Message)
+	}
+	b.faults.add(at, err)
+}
+
+// keepText makes every scalar but a boolean or a null the string that was
+// written. No record has a number, and an id such as 007 or 1e10 must not
+// become one.
+func keepText(node *yaml.Node) {
+	if tag := node.ShortTag(); node.Kind == yaml.ScalarNode && tag != "!!bool" && tag != "!!null" && tag != "!!merge" {
+		node.Tag, node.Style = "!!str", yaml.DoubleQuotedStyle
+	}
+	for _, child := range node.Content {
+		keepText(child)
+	}
+}
+
+func toJSON(node *yaml.Node) ([]byte, error) {
+	if expandedSize(node, MaxRecordBytes) > MaxRecordBytes {
+		return nil, errRecordTooLarge
+	}
+	var tree any
+	if err := node.Decode(&tree); err != nil {
+		return nil, err
+	}
+	record, err := json.Marshal(tree)
+	if err != nil {
+		return nil, errors.New("a field's name must be text")
+	}
+	return record, nil
+}
+
+// expandedSize measures node with its aliases followed, and gives up past limit.
+func expandedSize(node *yaml.Node, limit int) int {
+	size := len(node.Value) + 2
+	if node.Alias != nil && size <= limit {
+		size += expandedSize(node.Alias, limit-size)
+	}
+	for i := 0; i < len(node.Content) && size <= limit; i++ {
+		size += expandedSize(node.Content[i], limit-size)
+	}
+	return size
+}

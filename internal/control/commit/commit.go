@@ -1,0 +1,140 @@
+// Package commit turns planned writes into log entries. Rules run here, on the
+// proposer; the conditions on each entry are what make them atomic.
+package commit
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"iter"
+	"time"
+
+	"github.com/cenkalti/backoff/v5"
+	"golang.org/x/sync/semaphore"
+
+	"github.com/corbel-iam/corbel/internal/cluster"
+	"github.com/corbel-iam/corbel/internal/cluster/store"
+	"github.com/corbel-iam/corbel/internal/problem"
+)
+
+const (
+	// entryBytes is the size past which a write is staged in parts.
+	entryBytes = 4 << 20
+	// maxWriters bounds the writes in flight on one node.
+	maxWriters = 1024
+	// A write that has been overtaken this often waits until it can run alone.
+	sharedAttempts = 2
+	maxAttempts    = 12
+)
+
+// Writer reads and writes one group linearizably.
+type Writer struct {
+	node  *cluster.Node
+	turns *semaphore.Weighted
+}
+
+// NewWriter returns a Writer for a voter.
+func NewWriter(node *cluster.Node) *Writer {
+	return &Writer{node, semaphore.NewWeighted(maxWriters)}
+}
+
+// View calls read on a state that holds every write acknowledged so far.
+func (w *Writer) View(ctx context.Context, read func(*store.Snapshot) error) error {
+	if err := w.node.Barrier(ctx); err != nil {
+		return problem.New(problem.Unavailable, "this node cannot reach a leader")
+	}
+	snap := w.node.Store().Snapshot()
+	err := read(snap)
+	// A failed read outranks whatever was concluded from it.
+	return cmp.Or(snap.Close(), err)
+}
+
+// Plan reads what it needs and returns the operations to commit, in order of
+// key, or nil for none. It may be called again, if another write gets in between.
+type Plan func(store.Reader) (iter.Seq[store.Op], error)
+
+// Update commits a plan as if nothing else ran between its first read and its
+// last write, and returns an index at which the state includes it.
+//
+// Writes that read different keys commit side by side. A bulk write, which
+// reads too much for that, should say so: it then runs alone from the start.
+func (w *Writer) Update(ctx context.Context, bulk bool, plan Plan) (uint64, error) {
+	attempts := 0
+	pace := &backoff.ExponentialBackOff{InitialInterval: time.Millisecond, Multiplier: 2, RandomizationFactor: 0.5, MaxInterval: time.Second}
+	index, err := backoff.Retry(ctx, func() (uint64, error) {
+		attempts++
+		index, err := w.attempt(ctx, bulk || attempts > sharedAttempts, plan)
+		if err != nil && !errors.Is(err, cluster.ErrNotApplied) {
+			err = backoff.Permanent(err)
+		}
+		return index, err
+	}, backoff.WithBackOff(pace), backoff.WithMaxTries(maxAttempts))
+	if errors.Is(err, cluster.ErrNotApplied) {
+		return 0, problem.New(problem.Unavailable, "other writes kept overtaking this one; nothing was changed")
+	}
+	return index, err
+}
+
+func (w *Writer) attempt(ctx context.Context, alone bool, plan Plan) (index uint64, err error) {
+	turns := int64(1)
+	if alone {
+		turns = maxWriters
+	}
+	if err := w.turns.Acquire(ctx, turns); err != nil {
+		return 0, err
+	}
+	defer w.turns.Release(turns)
+
+	var ops iter.Seq[store.Op]
+	var conditions []store.Condition
+	err = w.View(ctx, func(snap *store.Snapshot) (err error) {
+		recorder := snap.Record()
+		ops, err = plan(recorder)
+		index, conditions = snap.Applied().Index, recorder.Conditions()
+		return err
+	})
+	if err != nil || ops == nil {
+		return index, err
+	}
+	return w.send(ctx, ops, conditions)
+}
+
+// send proposes ops as one entry or, if they do not fit, in stages.
+func (w *Writer) send(ctx context.Context, ops iter.Seq[store.Op], conditions []store.Condition) (index uint64, err error) {
+	part := &store.Txn{Step: store.Stage, StageID: cluster.RandomID()}
+	defer func() {
+		if err != nil && part.Part > 0 {
+			// Only to free the space: a stage that is left takes no effect.
+			_, _ = w.propose(context.WithoutCancel(ctx), &store.Txn{Step: store.Discard, StageID: part.StageID})
+		}
+	}()
+	stage := func() error {
+		_, err := w.propose(ctx, part)
+		part.Part++
+		part.Ops.Continue()
+		return err
+	}
+	for op := range ops {
+		if part.Ops.Size() >= entryBytes {
+			err = stage()
+		}
+		if err := cmp.Or(err, part.Ops.Add(op)); err != nil {
+			return 0, err
+		}
+	}
+	if part.Part == 0 {
+		return w.propose(ctx, &store.Txn{Step: store.Write, Conditions: conditions, Ops: part.Ops})
+	}
+	if err := stage(); err != nil {
+		return 0, err
+	}
+	return w.propose(ctx, &store.Txn{Step: store.Commit, StageID: part.StageID, Part: part.Part, Conditions: conditions})
+}
+
+func (w *Writer) propose(ctx context.Context, txn *store.Txn) (uint64, error) {
+	index, err := w.node.Propose(ctx, txn)
+	if err != nil && !errors.Is(err, cluster.ErrNotApplied) {
+		return 0, problem.New(problem.Unavailable, "the write was not confirmed, and may yet take effect: it is safe to repeat")
+	}
+	return index, err
+}

@@ -1,0 +1,136 @@
+package operator
+
+import (
+	"context"
+	"encoding/base64"
+	"iter"
+	"slices"
+
+	"github.com/corbel-iam/corbel/internal/audit"
+	"github.com/corbel-iam/corbel/internal/cluster/store"
+	"github.com/corbel-iam/corbel/internal/control/apply"
+	"github.com/corbel-iam/corbel/internal/iam"
+	"github.com/corbel-iam/corbel/internal/problem"
+	"github.com/corbel-iam/corbel/internal/source/schema"
+	"github.com/corbel-iam/corbel/internal/svid"
+)
+
+// The size of a page.
+const (
+	DefaultPage = 100
+	MaxPage     = 1000
+)
+
+type exportEvent struct {
+	Version iam.Version `json:"version"`
+}
+
+// Export calls begin with a version, and then emit with each record of that
+// version but the built-in ones, in a stable order.
+func (s *Service) Export(ctx context.Context, by svid.Peer, begin func(iam.Version), emit func(iam.Change) error) error {
+	return s.view(ctx, by, iam.OpStateRead, func(snap *store.Snapshot) error {
+		version := s.Source.Version(snap.Applied().Index)
+		if err := audit.Record(s.Audit, "export", by.ID.String(), exportEvent{version}); err != nil {
+			return err
+		}
+		begin(version)
+		for key, value := range snap.Scan(schema.Records) {
+			if apply.Builtin(key) {
+				continue
+			}
+			record, err := schema.Decode(key, value)
+			if err == nil {
+				err = emit(iam.Change{Record: record})
+			}
+			if err != nil {
+				return err
+			}
+		}
+		return nil
+	})
+}
+
+// Get returns the stored version of the record that identity identifies.
+func (s *Service) Get(ctx context.Context, by svid.Peer, identity iam.Record) (record iam.Change, version iam.Version, err error) {
+	err = s.view(ctx, by, iam.OpStateRead, func(snap *store.Snapshot) (err error) {
+		key := schema.Key(identity)
+		value, ok := snap.Get(key)
+		if !ok {
+			return problem.Newf(problem.NotFound, "%s does not exist", schema.Describe(key))
+		}
+		version = s.Source.Version(snap.Applied().Index)
+		record.Record, err = schema.Decode(key, value)
+		return err
+	})
+	return record, version, err
+}
+
+// Query selects records of one kind.
+type Query struct {
+	Kind iam.Kind
+	// RefersTo holds the keys of records that each result must refer to, the
+	// most selective first.
+	RefersTo []string
+	// Name, unless empty, is the name that each result must have.
+	Name   string
+	Cursor string
+	Limit  int
+}
+
+// Page is one page of a listing.
+type Page struct {
+	Records []iam.Change
+	// Next is the cursor of the next page; it is empty on the last.
+	Next    string
+	Version iam.Version
+}
+
+// List returns a page of records. Pages follow the order of an export, so a
+// record that exists throughout a listing is on exactly one of them.
+func (s *Service) List(ctx context.Context, by svid.Peer, q Query) (page Page, err error) {
+	after, err := base64.RawURLEncoding.DecodeString(q.Cursor)
+	if err != nil || q.Cursor != "" && schema.KindOf(string(after)) != q.Kind {
+		return Page{}, problem.New(problem.BadRequest, "cursor is not one that this listing returned")
+	}
+	err = s.view(ctx, by, iam.OpStateRead, func(snap *store.Snapshot) error {
+		page.Version = s.Source.Version(snap.Applied().Index)
+		for key, value := range q.candidates(snap, schema.OfKind(q.Kind).After(string(after))) {
+			record, err := schema.Decode(key, value)
+			switch {
+			case err != nil:
+				return err
+			case !q.matches(record):
+			case len(page.Records) == q.Limit:
+				page.Next = base64.RawURLEncoding.EncodeToString([]byte(schema.Key(page.Records[q.Limit-1].Record)))
+				return nil
+			default:
+				page.Records = append(page.Records, iam.Change{Record: record})
+			}
+		}
+		return nil
+	})
+	return page, err
+}
+
+func (q Query) candidates(r store.Reader, span store.Range) iter.Seq2[string, string] {
+	if len(q.RefersTo) == 0 {
+		return r.Scan(span)
+	}
+	return func(yield func(key, value string) bool) {
+		for key := range schema.Referrers(r, q.RefersTo[0], span) {
+			if value, _ := r.Get(key); !yield(key, value) {
+				return
+			}
+		}
+	}
+}
+
+func (q Query) matches(record iam.Record) bool {
+	refs := schema.Refs(nil, record)
+	for _, key := range q.RefersTo {
+		if !slices.ContainsFunc(refs, func(ref schema.Ref) bool { return ref.Key == key }) {
+			return false
+		}
+	}
+	return q.Name == "" || q.Name == iam.NameOf(record)
+}
