@@ -30,7 +30,8 @@ func serve(o options) error {
 		return err
 	}
 	contentType, contentLength := []string{"application/json"}, []string{strconv.Itoa(len(o.Reply))}
-	server := http.Server{ //nolint:gosec // A timeout costs timers, and the yardstick should be as fast as it can be.
+	// No timeouts: they cost timers, and the yardstick should be as fast as it can be.
+	server := http.Server{
 		Addr:      o.Listen,
 		TLSConfig: identity.ServerTLS(),
 		Handler: http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {

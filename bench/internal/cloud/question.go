@@ -43,7 +43,7 @@ func AllowedShare(questions []Question) float64 {
 // the users' grants permit, and the denied targets lie beside the user's grants where
 // enough do.
 func (c *Cloud) Questions(count, size int, seed uint64) []Question {
-	rng := rand.New(rand.NewPCG(seed, uint64(size))) //nolint:gosec // A size is positive.
+	rng := rand.New(rand.NewPCG(seed, uint64(size)))
 	users := rng.Perm(len(c.Users))
 	questions := make([]Question, count)
 	allowed := 0

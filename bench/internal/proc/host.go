@@ -30,7 +30,7 @@ func FreeAddrs(n int) ([]netip.AddrPort, error) {
 // nobody if we are root, and otherwise nil, which stands for our own.
 func Unprivileged() (*syscall.Credential, error) {
 	if os.Geteuid() != 0 {
-		return nil, nil //nolint:nilnil // A nil credential is a valid one.
+		return nil, nil
 	}
 	nobody, err := user.Lookup("nobody")
 	if err != nil {

@@ -62,7 +62,7 @@ func (g *Group) Start(c Command) (*Process, error) {
 	}
 	defer log.Close()
 
-	p.cmd = exec.Command(c.Program, c.Args...) //nolint:gosec,noctx // Running programs is the job, and Stop ends them in order.
+	p.cmd = exec.Command(c.Program, c.Args...) //nolint:noctx // Stop ends processes, in order.
 	p.cmd.Env = append(os.Environ(), c.Env...)
 	p.cmd.Stdout, p.cmd.Stderr = log, log
 	// Its own process group keeps Ctrl-C away from it, and Pdeathsig ends it if we crash.

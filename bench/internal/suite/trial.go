@@ -71,8 +71,11 @@ func (t *trial) turn(ctx context.Context, d time.Duration, beside func(context.C
 			return o, err
 		}
 	}
-	if _, err := drive(ctx, warmUp, checks, writes, nil); err != nil {
-		return o, err
+	// Where one request outlasts the warm-up, repeating it each round would only double the turn.
+	if len(t.Rounds) == 0 || t.Rounds[0].P50 < warmUp {
+		if _, err := drive(ctx, warmUp, checks, writes, nil); err != nil {
+			return o, err
+		}
 	}
 	if o, err = drive(ctx, d, checks, writes, beside); err != nil || t.substitute == nil {
 		return o, err

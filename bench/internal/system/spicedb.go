@@ -55,6 +55,8 @@ func StartSpiceDB(ctx context.Context, group *proc.Group, pg *Postgres, c *cloud
 			"--telemetry-endpoint=", "--metrics-enabled=false", "--dispatch-max-depth", "200",
 			// Each new revision starts with an empty cache, so keep to one for the whole run.
 			"--datastore-revision-quantization-interval", "6h",
+			// A server waiting to lead the heartbeat sleeps for that interval, and cannot be stopped.
+			"--enable-revision-heartbeat=false",
 		}, common, flags)}, addrs[0].String(), grpc.WithPerRPCCredentials(key))
 	}
 
