@@ -6,7 +6,8 @@ import (
 )
 
 // minWriteShare is how much of the write pace a run must achieve to count as under that load.
-const minWriteShare = 0.98
+// The measured time includes the last commit, so even a server that keeps up falls a little short.
+const minWriteShare = 0.95
 
 // goal is one row of the goal table: a value, which is NaN if unmeasured, held to a limit.
 type goal struct {
