@@ -25,6 +25,10 @@ linters:
   exclusions:
     presets:
       - std-error-handling
+    rules:
+      # staticcheck does not know this option of JSON v2.
+      - linters: [staticcheck]
+        text: unknown `embed` tag option
 formatters:
   enable:
     - gofmt

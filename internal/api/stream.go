@@ -104,7 +104,7 @@ func readFiles(batch *apply.Batch, contentType string, body io.Reader) error {
 	for parts := multipart.NewReader(bufio.NewReaderSize(body, 64<<10), params["boundary"]); ; {
 		part, err := parts.NextPart()
 		// Only a bare EOF is the end: a body that is cut short gives a wrapped one.
-		if err == io.EOF { //nolint:errorlint // see above
+		if err == io.EOF {
 			return nil
 		} else if err != nil {
 			return err

@@ -108,7 +108,8 @@ func (a *answer) write(r *request, e *decide.Evaluator, standings []decide.Stand
 }
 
 func (a *answer) question(e *decide.Evaluator, at decide.Standing, target iam.Target, operations []string) {
-	reply, line := append(a.reply, `"results":{`...), a.line
+	reply, line := a.reply, a.line
+	reply = append(reply, `"results":{`...)
 	for _, operation := range operations {
 		start := len(reply) + 1
 		reply = appendEscaped(append(reply, '"'), operation)

@@ -193,11 +193,12 @@ func (p *parser) string(what string, limit int) string {
 func (p *parser) value(what string) jsontext.Value {
 	start, depth := p.dec.InputOffset(), p.dec.StackDepth()
 	for p.token(); p.err == nil; p.token() {
-		if p.dec.StackDepth()-depth > maxValueDepth {
+		switch {
+		case p.dec.StackDepth()-depth > maxValueDepth:
 			p.fail(problem.Newf(problem.BadRequest, "%s is nested more than %d deep", what, maxValueDepth))
-		} else if p.dec.InputOffset()-start > maxValueBytes {
+		case p.dec.InputOffset()-start > maxValueBytes:
 			p.tooLarge(what, maxValueBytes, "bytes")
-		} else if p.dec.StackDepth() == depth {
+		case p.dec.StackDepth() == depth:
 			value := jsontext.Value(strings.TrimLeft(p.text[start:p.dec.InputOffset()], ": \t\r\n"))
 			if !value.IsValid() {
 				p.bad(what + " has a member twice")

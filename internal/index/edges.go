@@ -37,7 +37,8 @@ func (es *edges) from(actor decide.Actor, visit func(edge) bool) {
 		return
 	}
 	i, _ := slices.BinarySearchFunc(es.flat, actor, func(e edge, a decide.Actor) int { return cmp.Compare(e.actor, a) })
-	for ; i < len(es.flat) && visit(es.flat[i]); i++ {
+	for i < len(es.flat) && visit(es.flat[i]) {
+		i++
 	}
 }
 
