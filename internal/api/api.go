@@ -8,7 +8,6 @@ import (
 	"log/slog"
 	"net/http"
 	"net/http/pprof"
-	"time"
 
 	"github.com/go-json-experiment/json"
 
@@ -43,7 +42,7 @@ type call struct {
 func Register(mux *http.ServeMux, service *operator.Service, log *slog.Logger) {
 	route := func(pattern string, handle func(*call) error) {
 		mux.HandleFunc(pattern, func(w http.ResponseWriter, r *http.Request) {
-			by, err := svid.PeerOf(w, r, time.Now())
+			by, err := svid.PeerOf(w, r)
 			if err == nil {
 				err = handle(&call{service, w, r, by})
 			}

@@ -4,7 +4,6 @@ import (
 	"strconv"
 	"time"
 
-	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/corbel-iam/corbel/internal/decide"
@@ -16,9 +15,10 @@ import (
 // than its request.
 const maxReplyBytes = 64 << 20
 
-// answer writes a request's reply and its line of the decision log side by side.
+// answer writes a request's reply, and its line of the decision log.
 type answer struct {
-	reply, line     []byte
+	reply           []byte
+	line            logLine
 	allowed, denied int
 }
 
@@ -53,86 +53,56 @@ func closeList(b []byte, closer byte) []byte {
 	return append(b, closer)
 }
 
-// beginLine starts a line of the decision log.
-func (a *answer) beginLine(now time.Time, caller string) {
-	a.line = now.UTC().AppendFormat(append(a.line[:0], `{"time":"`...), time.RFC3339Nano)
-	a.line = append(appendEscaped(append(a.line, `","caller":"`...), caller), '"')
-}
-
-func (a *answer) logField(name, value string) {
-	a.line = append(append(append(a.line, `,"`...), name...), `":"`...)
-	a.line = append(appendEscaped(a.line, value), '"')
-}
-
-// logSubject notes who was asked about. It never sees the credential.
-func (a *answer) logSubject(who *who) error {
-	a.logField("subject", who.named.Sub)
-	if who.named.Act != nil {
-		act, err := json.Marshal(who.named.Act)
-		if err != nil {
-			return err
-		}
-		a.line = append(append(a.line, `,"act":`...), act...)
-	}
-	if who.basis != "" {
-		a.logField("basis", who.basis)
-	}
-	if who.flaw != nil {
-		a.logField("credential_error", who.flaw.Error())
-	}
-	return nil
-}
-
 // write decides every question, at its standing.
 func (a *answer) write(r *request, e *decide.Evaluator, standings []decide.Standing, version []byte, lag time.Duration) error {
 	a.allowed, a.denied = 0, 0
-	a.line = append(append(append(a.line, `,"version":`...), version...), `,"decisions":[`...)
-	a.reply = append(a.reply[:0], '{')
+	a.line.beginDecisions(version)
+	a.reply = append(a.reply, '{')
 	if r.batch {
 		a.reply = append(a.reply, `"checks":[`...)
-		for i, q := range r.questions {
+		for i, target := range r.targets {
 			a.reply = append(a.reply, '{')
-			a.question(e, standings[i], q.target, r.operationsOf(q))
+			a.question(e, standings[i], target, r.operationsOf(i))
 			if a.reply = append(a.reply, "},"...); len(a.reply) > maxReplyBytes {
 				return problem.Newf(problem.TooLarge, "the reply would be over the limit of %d bytes: ask in smaller batches", maxReplyBytes)
 			}
 		}
 		a.reply = closeList(a.reply, ']')
 	} else {
-		a.question(e, standings[0], r.questions[0].target, r.operations)
+		a.question(e, standings[0], r.targets[0], r.operations)
 	}
-	a.line = append(closeList(a.line, ']'), "}\n"...)
+	a.line.endDecisions()
 	a.reply = append(append(append(a.reply, `,"version":`...), version...), `,"lag_ms":`...)
 	a.reply = append(strconv.AppendInt(a.reply, (lag+time.Millisecond-1).Milliseconds(), 10), "}\n"...)
 	return nil
 }
 
 func (a *answer) question(e *decide.Evaluator, at decide.Standing, target iam.Target, operations []string) {
-	reply, line := a.reply, a.line
+	reply := a.reply
 	reply = append(reply, `"results":{`...)
 	for _, operation := range operations {
-		start := len(reply) + 1
-		reply = appendEscaped(append(reply, '"'), operation)
-		line = append(appendTarget(append(line, `{"target":"`...), target), `","operation":"`...)
-		line = append(line, reply[start:]...)
-		if d := e.Decide(at, operation); d.Allowed() {
+		d := e.Decide(at, operation)
+		outcome := outcome{denied, operation, d.Reason}
+		if d.Allowed() {
+			outcome.name = allowed
+		}
+		reply = append(reply, a.line.add(outcome, target)...)
+		if d.Allowed() {
 			a.allowed++
-			reply = append(appendVia(append(reply, `":{"allowed":true,"via":["`...), d), `"]},`...)
-			line = append(line, `","outcome":"allowed"},`...)
+			reply = append(appendVia(append(reply, `:{"allowed":true,"via":["`...), d), `"]},`...)
 		} else {
 			a.denied++
-			reply = append(append(append(reply, `":{"allowed":false,"reason":"`...), d.Reason...), `"},`...)
-			line = append(append(append(line, `","outcome":"denied","reason":"`...), d.Reason...), `"},`...)
+			reply = append(append(append(reply, `:{"allowed":false,"reason":"`...), d.Reason...), `"},`...)
 		}
 	}
 	if len(operations) == 0 {
-		line = append(appendTarget(append(line, `{"target":"`...), target), `","outcome":"roles"},`...)
+		a.line.add(outcome{name: rolesOnly}, target)
 	}
 	reply = append(closeList(reply, '}'), `,"roles":[`...)
 	for _, role := range e.Roles(at) {
 		reply = append(appendEscaped(append(reply, '"'), role), `",`...)
 	}
-	a.reply, a.line = closeList(reply, ']'), line
+	a.reply = closeList(reply, ']')
 }
 
 func appendVia(b []byte, d decide.Decision) []byte {

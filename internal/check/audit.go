@@ -28,9 +28,5 @@ func (h *Handler) audit(x *exchange, w *who, version []byte) error {
 	if !x.inspect {
 		return nil
 	}
-	event := inspectEvent{Subject: w.named.Sub, Version: version}
-	for _, q := range x.questions {
-		event.Targets = append(event.Targets, q.target)
-	}
-	return audit.Record(h.Audit, "inspect", x.peer.ID.String(), event)
+	return audit.Record(h.Audit, "inspect", x.peer.ID.String(), inspectEvent{w.named.Sub, x.targets, version})
 }

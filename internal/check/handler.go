@@ -54,72 +54,94 @@ func New(cfg Config) *Handler {
 	return &Handler{cfg, credential.NewVerifier(), newMetrics(cfg.Metrics, cfg.Source)}
 }
 
+// Call is a request, as any transport hands it over.
+type Call struct {
+	Connection *svid.Connection
+	Inspect    bool
+	Body       io.Reader
+	// Size is the length that the client announced, or -1.
+	Size int64
+}
+
+// Reply is the answer to a Call, or its refusal.
+type Reply struct {
+	Status      int
+	ContentType string
+	Body        []byte
+	// Close means that the connection is of no further use.
+	Close bool
+}
+
 // exchange is one request's working memory, reused by later ones.
 type exchange struct {
 	parser
 	answer
 	evaluator decide.Evaluator
-	standings []decide.Standing
 	limited   io.LimitedReader
 	body      bytes.Buffer
+	received  bool // the body, whole
 	peer      svid.Peer
 	inspect   bool
 	now       time.Time
 }
 
 var (
-	exchanges   = sync.Pool{New: func() any { return new(exchange) }}
-	contentType = []string{"application/json"}
+	exchanges = sync.Pool{New: func() any { return new(exchange) }}
 
 	errLogFailing = problem.New(problem.Unavailable, "the decision log cannot be written")
 	errBodyLimit  = problem.Newf(problem.TooLarge, "the body is over the limit of %d bytes", MaxBodyBytes)
 )
 
 func (h *Handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	h.Serve(r.Context(), Call{svid.ConnectionOf(r), r.URL.Path == InspectPath, r.Body, r.ContentLength}, func(reply Reply) {
+		header := w.Header()
+		header.Set("Content-Type", reply.ContentType)
+		header.Set("Content-Length", strconv.Itoa(len(reply.Body)))
+		if reply.Close {
+			header.Set("Connection", "close")
+		}
+		w.WriteHeader(reply.Status)
+		_, _ = w.Write(reply.Body) // fails only if the client has gone
+	})
+}
+
+// Serve calls send with the reply to call. The reply's body is valid until send returns.
+func (h *Handler) Serve(ctx context.Context, call Call, send func(Reply)) {
 	x, _ := exchanges.Get().(*exchange)
 	defer exchanges.Put(x)
-	if err := h.serve(x, w, r); err != nil {
-		h.refuse(x, w, problem.From(err, h.Log))
+	x.reply, x.received, x.inspect = x.reply[:0], false, call.Inspect
+	if err := h.serve(ctx, x, call); err != nil {
+		p := problem.From(err, h.Log)
+		h.metrics.refusals.WithLabelValues(string(p.Code)).Inc()
+		x.line.begin(time.Now(), x.peer.ID.String())
+		x.line.field("refused", string(p.Code))
+		_ = h.Decisions.Append(x.line.end()) // a refusal stands, logged or not
+		send(Reply{p.Status, problem.ContentType, p.JSON(), !x.received || x.peer.ID.IsZero()})
 		return
 	}
 	h.metrics.allowed.Add(float64(x.allowed))
 	h.metrics.denied.Add(float64(x.denied))
-	header := w.Header()
-	header["Content-Type"] = contentType
-	header["Content-Length"] = []string{strconv.Itoa(len(x.reply))}
-	_, _ = w.Write(x.reply) // fails only if the client has gone
+	send(Reply{Status: http.StatusOK, ContentType: "application/json", Body: x.reply})
 }
 
-func (h *Handler) refuse(x *exchange, w http.ResponseWriter, p *problem.Problem) {
-	h.metrics.refusals.WithLabelValues(string(p.Code)).Inc()
-	x.beginLine(x.now, x.peer.ID.String())
-	x.logField("refused", string(p.Code))
-	_ = h.Decisions.Append(append(x.line, "}\n"...)) // a refusal stands, logged or not
-	p.Write(w)
-}
-
-func (h *Handler) serve(x *exchange, w http.ResponseWriter, r *http.Request) (err error) {
-	x.now, x.inspect = time.Now(), r.URL.Path == InspectPath
-	if x.peer, err = svid.PeerOf(w, r, x.now); err != nil {
-		return err
+func (h *Handler) serve(ctx context.Context, x *exchange, call Call) (err error) {
+	unread := x.read(call)
+	x.now = time.Now()
+	if x.peer, err = call.Connection.Peer(x.now); err != nil || unread != nil {
+		return cmp.Or(err, unread)
 	}
-	if r.Method != http.MethodPost {
-		w.Header().Set("Allow", http.MethodPost)
-		return problem.New(problem.MethodNotAllowed, "use POST")
-	}
-	if err := x.read(r); err != nil {
+	if err := x.parse(x.body.Bytes()); err != nil {
 		return err
 	}
 	if x.minVersion != nil {
-		ctx, cancel := context.WithTimeout(r.Context(), h.MinVersionWait)
+		ctx, cancel := context.WithTimeout(ctx, h.MinVersionWait)
 		defer cancel()
 		if err := h.Source.Await(ctx, *x.minVersion); err != nil {
 			return err
 		}
+		x.now = time.Now()
 	}
-	// The clock is read after all waiting, and the lag before the state, so that
-	// neither a token's expiry nor lag_ms can be understated.
-	x.now = time.Now()
+	// The lag is read before the state, so that it cannot be understated.
 	lag, err := h.lag(x.now)
 	if err != nil {
 		return err
@@ -133,25 +155,26 @@ func (h *Handler) serve(x *exchange, w http.ResponseWriter, r *http.Request) (er
 	if err := cmp.Or(view.Close(), err); err != nil {
 		return err
 	}
-	if h.Decisions.Append(x.line) != nil {
+	if h.Decisions.Append(x.line.end()) != nil {
 		return errLogFailing
 	}
 	return nil
 }
 
-func (x *exchange) read(r *http.Request) error {
-	if r.ContentLength > MaxBodyBytes {
+func (x *exchange) read(call Call) error {
+	if call.Size > MaxBodyBytes {
 		return errBodyLimit
 	}
 	x.body.Reset()
-	x.limited = io.LimitedReader{R: r.Body, N: MaxBodyBytes + 1}
-	if _, err := x.body.ReadFrom(&x.limited); err != nil {
+	x.limited = io.LimitedReader{R: call.Body, N: MaxBodyBytes + 1}
+	if n, err := x.body.ReadFrom(&x.limited); err != nil || n < call.Size {
 		return problem.New(problem.BadRequest, "the body did not arrive whole, or in time")
 	}
 	if x.body.Len() > MaxBodyBytes {
 		return errBodyLimit
 	}
-	return x.parse(x.body.Bytes())
+	x.received = true
+	return nil
 }
 
 func (h *Handler) lag(now time.Time) (time.Duration, error) {
@@ -187,18 +210,16 @@ func (h *Handler) decide(x *exchange, view source.View, lag time.Duration) error
 	}
 	e := &x.evaluator
 	e.Begin(view, who.subject, caller.Range, iam.InstantOf(x.now))
-	x.standings = x.standings[:0]
-	for _, q := range x.questions {
-		at := e.At(q.target)
+	standings := e.Locate(x.targets...)
+	for _, at := range standings {
 		if !e.InBounds(at) {
 			// It names no target, so that it reads the same whatever exists.
 			return problem.New(problem.OutOfRange, "a target of this request lies outside the caller's range")
 		}
-		x.standings = append(x.standings, at)
 	}
-	x.beginLine(x.now, x.peer.ID.String())
-	if err := cmp.Or(x.logSubject(&who), h.audit(x, &who, view.Version())); err != nil {
+	x.line.begin(x.now, x.peer.ID.String())
+	if err := cmp.Or(x.line.subject(&who), h.audit(x, &who, view.Version())); err != nil {
 		return err
 	}
-	return x.write(&x.request, e, x.standings, view.Version(), lag)
+	return x.write(&x.request, e, standings, view.Version(), lag)
 }

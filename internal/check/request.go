@@ -5,8 +5,10 @@ import (
 	"errors"
 	"io"
 	"slices"
-	"strings"
+	"unicode/utf8"
+	"unsafe"
 
+	"github.com/go-faster/jx"
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
 
@@ -24,32 +26,33 @@ const (
 	maxValueDepth = 32
 )
 
-// request is a parsed body. Its byte slices point into the body.
+// request is a parsed body. Its strings and slices point into the body, whose
+// memory is reused: whatever outlives the request must copy them.
 type request struct {
 	credential []byte // nil if absent
 	sub        string
 	claims     iam.ChainClaims
 	minVersion *iam.Version
 	batch      bool
-	questions  []question
-	operations []string // of all the questions
+	// Each question is a target and a span of the operations.
+	targets    []iam.Target
+	spans      []span
+	operations []string
 }
 
-// question is one target with its operations.
-type question struct {
-	target     iam.Target
-	first, end int
+type span struct{ first, end int }
+
+func (r *request) operationsOf(question int) []string {
+	return r.operations[r.spans[question].first:r.spans[question].end]
 }
 
-func (r *request) operationsOf(q question) []string { return r.operations[q.first:q.end] }
-
-// parser reads requests token by token, which costs a fraction of reflection.
-// Its first error sticks, and ends every loop.
+// parser reads requests. Its first error sticks, and ends every loop.
+//
+// It runs on jx, which reads a batch in a third of the time that JSON v2 takes,
+// but checks neither UTF-8 nor repeated members; those checks are here.
 type parser struct {
 	request
-	dec       jsontext.Decoder
-	input     bytes.Buffer
-	text      string // the body; strings are cut from it
+	dec       jx.Decoder
 	decisions int
 	err       error
 }
@@ -62,14 +65,17 @@ var (
 	targetMembers   = []string{"project_id", "domain_id", "system"}
 )
 
-// Repeated members are caught by next, more cheaply than by the decoder.
-var decoderOptions = jsontext.AllowDuplicateNames(true)
+type question struct {
+	target iam.Target
+	span
+}
 
 func (p *parser) parse(body []byte) error {
-	p.request = request{questions: p.questions[:0], operations: p.operations[:0]}
-	p.input, p.text, p.decisions, p.err = *bytes.NewBuffer(body), string(body), 0, nil
-	p.dec.Reset(&p.input, decoderOptions)
-
+	p.request = request{targets: p.targets[:0], spans: p.spans[:0], operations: p.operations[:0]}
+	p.decisions, p.err = 0, nil
+	if p.dec.ResetBytes(body); !utf8.Valid(body) {
+		p.bad("malformed JSON: invalid UTF-8")
+	}
 	var single question
 	var hasSubject, hasSingle bool
 	for o := p.object("the request", requestMembers); p.next(&o); {
@@ -87,9 +93,9 @@ func (p *parser) parse(body []byte) error {
 			p.questionMember(&single, o.member)
 		}
 	}
-	switch _, err := p.dec.ReadToken(); {
+	switch {
 	case p.err != nil:
-	case !errors.Is(err, io.EOF):
+	case p.dec.Skip() != io.EOF: //nolint:errorlint // a wrapped EOF is a value cut short
 		p.bad("malformed JSON: something follows the request")
 	case !hasSubject:
 		p.bad("subject is required")
@@ -113,18 +119,16 @@ func (p *parser) tooLarge(what string, limit int, unit string) {
 	p.fail(problem.Newf(problem.TooLarge, "%s is over the limit of %d %s", what, limit, unit))
 }
 
-func (p *parser) token() jsontext.Kind {
-	token, err := p.dec.ReadToken()
-	if errors.Is(err, io.EOF) {
-		p.bad("the body is empty")
-	} else if err != nil {
-		p.bad(iam.ExplainJSON(err).Error())
+// check notes an error of the decoder's.
+func (p *parser) check(err error) {
+	if err != nil {
+		p.fail(problem.Newf(problem.BadRequest, "malformed JSON: %.200s", err))
 	}
-	return token.Kind()
 }
 
 // object is the state of a loop over an object's members.
 type object struct {
+	iter    jx.ObjIter
 	what    string
 	members []string
 	seen    uint
@@ -132,78 +136,77 @@ type object struct {
 }
 
 func (p *parser) object(what string, members []string) object {
-	if p.token() != '{' {
-		p.bad(what + " must be an object")
+	iter, err := p.dec.ObjIter()
+	if err != nil {
+		p.bad(what + " must be a JSON object")
 	}
-	return object{what: what, members: members}
+	return object{iter: iter, what: what, members: members}
 }
 
 func (p *parser) next(o *object) bool {
-	if !p.more('}') {
+	if p.err != nil || !o.iter.Next() {
+		p.check(o.iter.Err())
 		return false
 	}
-	o.member = p.string("a member's name", iam.MaxIDBytes)
-	switch i := slices.Index(o.members, o.member); {
-	case i < 0:
-		p.fail(problem.Newf(problem.BadRequest, "%s has the unknown member %.80q", o.what, o.member))
-	case o.seen&(1<<i) != 0:
-		p.fail(problem.Newf(problem.BadRequest, "%s has the member %q twice", o.what, o.member))
-	default:
-		o.seen |= 1 << i
+	for i, member := range o.members {
+		if string(o.iter.Key()) != member {
+			continue
+		}
+		if o.seen&(1<<i) != 0 {
+			p.fail(problem.Newf(problem.BadRequest, "%s has the member %q twice", o.what, member))
+		}
+		o.member, o.seen = member, o.seen|1<<i
+		return p.err == nil
 	}
-	return p.err == nil
-}
-
-// more reports whether the open object or array goes on, and closes it if not.
-func (p *parser) more(closer jsontext.Kind) bool {
-	if p.err != nil {
-		return false
-	}
-	if p.dec.PeekKind() != closer {
-		return true
-	}
-	p.token()
+	p.fail(problem.Newf(problem.BadRequest, "%s has the unknown member %.80q", o.what, o.iter.Key()))
 	return false
 }
 
-func (p *parser) string(what string, limit int) string {
-	if p.dec.PeekKind() != '"' {
-		p.token()
-		p.bad(what + " must be a string")
-		return ""
-	}
-	raw, err := p.dec.ReadValue()
+func (p *parser) list(what string) jx.ArrIter {
+	iter, err := p.dec.ArrIter()
 	if err != nil {
-		p.bad(iam.ExplainJSON(err).Error())
-		return ""
+		p.bad(what + " must be a JSON list")
 	}
-	end := int(p.dec.InputOffset())
-	s := p.text[end-len(raw)+1 : end-1]
-	if strings.IndexByte(s, '\\') >= 0 {
-		unquoted, _ := jsontext.AppendUnquote(nil, raw) // the decoder has checked it
-		s = string(unquoted)
+	return iter
+}
+
+func (p *parser) more(list *jx.ArrIter) bool {
+	if p.err != nil || !list.Next() {
+		p.check(list.Err())
+		return false
 	}
-	if len(s) > limit {
+	return true
+}
+
+func (p *parser) bytes(what string, limit int) []byte {
+	text, err := p.dec.StrBytes()
+	if err != nil {
+		p.bad(what + " must be a JSON string")
+	} else if len(text) > limit {
 		p.tooLarge(what, limit, "bytes")
 	}
-	return s
+	return text
+}
+
+func (p *parser) string(what string) string {
+	text := p.bytes(what, iam.MaxIDBytes)
+	return unsafe.String(unsafe.SliceData(text), len(text))
 }
 
 // value reads a member of any shape, within bounds.
 func (p *parser) value(what string) jsontext.Value {
-	start, depth := p.dec.InputOffset(), p.dec.StackDepth()
-	for p.token(); p.err == nil; p.token() {
-		switch {
-		case p.dec.StackDepth()-depth > maxValueDepth:
+	raw, err := p.dec.Raw()
+	if p.check(err); len(raw) > maxValueBytes {
+		p.tooLarge(what, maxValueBytes, "bytes")
+	}
+	for strict := jsontext.NewDecoder(bytes.NewBuffer(raw)); p.err == nil; {
+		switch _, err := strict.ReadToken(); {
+		case errors.Is(err, io.EOF):
+			return jsontext.Value(raw)
+		case err != nil:
+			p.bad(what + ": " + iam.ExplainJSON(err).Error())
+		case strict.StackDepth() > maxValueDepth:
 			p.fail(problem.Newf(problem.BadRequest, "%s is nested more than %d deep", what, maxValueDepth))
-		case p.dec.InputOffset()-start > maxValueBytes:
-			p.tooLarge(what, maxValueBytes, "bytes")
-		case p.dec.StackDepth() == depth:
-			value := jsontext.Value(strings.TrimLeft(p.text[start:p.dec.InputOffset()], ": \t\r\n"))
-			if !value.IsValid() {
-				p.bad(what + " has a member twice")
-			}
-			return value
 		}
 	}
 	return nil
@@ -213,9 +216,11 @@ func (p *parser) subject() {
 	for o := p.object("subject", subjectMembers); p.next(&o); {
 		switch o.member {
 		case "credential":
-			p.credential = []byte(p.string("credential", credential.MaxBytes))
+			if p.credential = p.bytes(o.member, credential.MaxBytes); p.credential == nil {
+				p.credential = []byte{}
+			}
 		case "sub":
-			p.sub = p.string("sub", iam.MaxIDBytes)
+			p.sub = p.string(o.member)
 		case "act":
 			p.claims.Act = p.value(o.member)
 		case "delegation_context":
@@ -237,10 +242,7 @@ func (p *parser) version() {
 }
 
 func (p *parser) checks() {
-	if p.token() != '[' {
-		p.bad("checks must be a list")
-	}
-	for p.more(']') {
+	for list := p.list("checks"); p.more(&list); {
 		var q question
 		for o := p.object("a check", questionMembers); p.next(&o); {
 			p.questionMember(&q, o.member)
@@ -250,20 +252,18 @@ func (p *parser) checks() {
 }
 
 func (p *parser) questionMember(q *question, member string) {
-	if member == "target" {
+	switch {
+	case member == "target":
 		q.target = p.target()
+		return
+	case p.dec.Next() == jx.Null: // how many encoders write an empty list
+		p.check(p.dec.Null())
 		return
 	}
 	q.first = len(p.operations)
-	switch p.token() {
-	case '[':
-		for p.more(']') {
-			p.operations = append(p.operations, p.string("an operation", iam.MaxIDBytes))
-			p.count()
-		}
-	case 'n': // how many encoders write an empty list
-	default:
-		p.bad("operations must be a list")
+	for list := p.list(member); p.more(&list); {
+		p.operations = append(p.operations, p.string("an operation"))
+		p.count()
 	}
 	// Results are keyed by operation, so one that is asked twice is answered once.
 	if asked := p.operations[q.first:]; len(asked) > 1 {
@@ -304,7 +304,7 @@ func (p *parser) add(q question) {
 	if q.first == q.end {
 		p.count()
 	}
-	p.questions = append(p.questions, q)
+	p.targets, p.spans = append(p.targets, q.target), append(p.spans, q.span)
 }
 
 func (p *parser) target() (t iam.Target) {
@@ -312,7 +312,7 @@ func (p *parser) target() (t iam.Target) {
 		if t.Kind != 0 {
 			p.bad("target names more than one of project_id, domain_id and system")
 		}
-		switch id := p.string(o.member, iam.MaxIDBytes); {
+		switch id := p.string(o.member); {
 		case o.member == "system" && id == "all":
 			t = iam.System
 		case o.member == "system":

@@ -26,14 +26,14 @@ const (
 )
 
 var (
-	rsaAlgorithms = []jose.SignatureAlgorithm{jose.RS256, jose.RS384, jose.RS512, jose.PS256, jose.PS384, jose.PS512}
-	allAlgorithms = append([]jose.SignatureAlgorithm{jose.EdDSA, jose.ES256}, rsaAlgorithms...)
+	rsaAlgorithms = []string{"RS256", "RS384", "RS512", "PS256", "PS384", "PS512"}
+	allAlgorithms = append([]string{"EdDSA", "ES256"}, rsaAlgorithms...)
 )
 
 type key struct {
 	kid        string
 	public     crypto.PublicKey
-	algorithms []jose.SignatureAlgorithm
+	algorithms []string
 	// identity is the key's whole definition. A remembered signature counts
 	// only while its issuer still lists a key with this identity.
 	identity unique.Handle[string]
@@ -89,7 +89,7 @@ func parseKey(raw jsontext.Value) (key, error) {
 		return key{}, fmt.Errorf("is not a JSON Web Key: %w", err)
 	}
 	k := key{kid: jwk.KeyID, public: jwk.Key, algorithms: algorithmsFor(jwk.Key), identity: unique.Make(string(raw))}
-	alg := jose.SignatureAlgorithm(jwk.Algorithm)
+	alg := jwk.Algorithm
 	switch {
 	case k.kid == "":
 		return key{}, errors.New("has no kid")
@@ -99,20 +99,20 @@ func parseKey(raw jsontext.Value) (key, error) {
 		// Providers publish encryption keys in the same set. They verify nothing.
 		k.algorithms = nil
 	case slices.Contains(k.algorithms, alg):
-		k.algorithms = []jose.SignatureAlgorithm{alg}
+		k.algorithms = []string{alg}
 	case alg != "":
 		return key{}, fmt.Errorf("names the alg %.80q, which does not go with its type", alg)
 	}
 	return k, nil
 }
 
-func algorithmsFor(public crypto.PublicKey) []jose.SignatureAlgorithm {
+func algorithmsFor(public crypto.PublicKey) []string {
 	switch k := public.(type) {
 	case ed25519.PublicKey:
-		return []jose.SignatureAlgorithm{jose.EdDSA}
+		return []string{"EdDSA"}
 	case *ecdsa.PublicKey:
 		if k.Curve == elliptic.P256() {
-			return []jose.SignatureAlgorithm{jose.ES256}
+			return []string{"ES256"}
 		}
 	case *rsa.PublicKey:
 		if bits := k.N.BitLen(); bits >= minRSABits && bits <= maxRSABits {
@@ -122,21 +122,21 @@ func algorithmsFor(public crypto.PublicKey) []jose.SignatureAlgorithm {
 	return nil
 }
 
-// signer returns the key that signed jws. Keys come from the issuer's record
-// alone, never from the token's header.
-func (i *Issuer) signer(jws *jose.JSONWebSignature) (*key, error) {
-	header := &jws.Signatures[0].Protected
-	err := errUnknownKey
+// key finds a key for an algorithm by its kid. With no kid there must be just
+// one, so that no token costs more than one verification.
+func (i *Issuer) key(kid, alg string) (found *key, _ error) {
 	for n := range i.keys {
-		k := &i.keys[n]
-		if (header.KeyID == "" || header.KeyID == k.kid) && slices.Contains(k.algorithms, jose.SignatureAlgorithm(header.Algorithm)) {
-			if _, failed := jws.Verify(k.public); failed == nil {
-				return k, nil
+		if k := &i.keys[n]; (kid == "" || kid == k.kid) && slices.Contains(k.algorithms, alg) {
+			if found != nil {
+				return nil, errUnknownKey
 			}
-			err = errSignature
+			found = k
 		}
 	}
-	return nil, err
+	if found == nil {
+		return nil, errUnknownKey
+	}
+	return found, nil
 }
 
 func (i *Issuer) lists(identity unique.Handle[string]) bool {

@@ -2,12 +2,12 @@
 package credential
 
 import (
+	"cmp"
 	"crypto/sha256"
 	"errors"
 	"time"
 
-	"github.com/go-jose/go-jose/v4"
-	"github.com/maypok86/otter/v2"
+	"github.com/golang-jwt/jwt/v5"
 
 	"github.com/corbel-iam/corbel/internal/decide"
 	"github.com/corbel-iam/corbel/internal/iam"
@@ -16,16 +16,13 @@ import (
 // MaxBytes bounds a token.
 const MaxBytes = 32 << 10
 
-// memoBytes bounds the memo, by the length of the tokens it stands for.
-const memoBytes = 192 << 20
-
 // Why a token fails. None of these quotes the token, so all may be logged.
 var (
 	errMalformed     = errors.New("not a JWT signed with a supported algorithm")
 	errClaims        = errors.New("malformed claims")
 	errChain         = errors.New("malformed sub, act, delegation_context or restrictions")
 	errUnknownIssuer = errors.New("unknown issuer")
-	errUnknownKey    = errors.New("the issuer has no key for this kid and alg")
+	errUnknownKey    = errors.New("the issuer has no one key for this kid and alg")
 	errSignature     = errors.New("bad signature")
 	errNoExpiry      = errors.New("no exp claim")
 	errExpired       = errors.New("expired")
@@ -39,20 +36,13 @@ var (
 // token, and nothing else: the key's presence, the audience and the lifetime
 // are checked on every call.
 type Verifier struct {
-	memo *otter.Cache[[sha256.Size]byte, signed]
-}
-
-type signed struct {
-	*claims
-	size uint32
+	parser *jwt.Parser
+	memo   memo
 }
 
 // NewVerifier returns a Verifier that remembers nothing yet.
 func NewVerifier() *Verifier {
-	return &Verifier{otter.Must(&otter.Options[[sha256.Size]byte, signed]{
-		MaximumWeight: memoBytes,
-		Weigher:       func(_ [sha256.Size]byte, s signed) uint32 { return s.size },
-	})}
+	return &Verifier{parser: jwt.NewParser(jwt.WithValidMethods(allAlgorithms), jwt.WithStrictDecoding(), jwt.WithoutClaimsValidation())}
 }
 
 // Result is the outcome of verifying a token.
@@ -87,28 +77,53 @@ func (v *Verifier) Verify(token []byte, issuers Issuers, now time.Time) Result {
 
 func (v *Verifier) signedClaims(token []byte, issuers Issuers) (*claims, *Issuer, error) {
 	digest := sha256.Sum256(token)
-	if known, ok := v.memo.GetIfPresent(digest); ok {
+	if known := v.memo.get(digest); known != nil {
 		if issuer := issuers[known.issuer]; issuer != nil && issuer.lists(known.key) {
-			return known.claims, issuer, nil
+			return known, issuer, nil
 		}
 	}
-	jws, err := jose.ParseSignedCompact(string(token), allAlgorithms)
+	var body payload
+	var signer *key
+	cause := errMalformed
+	_, err := v.parser.ParseWithClaims(string(token), &body, func(t *jwt.Token) (any, error) {
+		if signer, cause = body.signer(t.Header, issuers); cause != nil {
+			return nil, cause
+		}
+		cause = errSignature
+		return signer.public, nil
+	})
 	if err != nil {
-		return nil, nil, errMalformed
+		return nil, nil, cause // the library's own errors can quote the token
 	}
-	c, err := parseClaims(jws.UnsafePayloadWithoutVerification())
-	if err != nil {
-		return nil, nil, err
+	body.claims.key = signer.identity
+	v.memo.put(digest, body.claims, len(token))
+	return body.claims, issuers[body.claims.issuer], nil
+}
+
+// payload receives a token's claims from the parser.
+type payload struct {
+	jwt.Claims // never called: Verify does the validating
+	claims     *claims
+	err        error
+}
+
+func (p *payload) UnmarshalJSON(data []byte) error {
+	p.claims, p.err = parseClaims(data)
+	return nil
+}
+
+// signer returns the key that must have signed the token. It comes from the
+// issuer's record alone: the header only chooses among those.
+func (p *payload) signer(header map[string]any, issuers Issuers) (*key, error) {
+	alg, _ := header["alg"].(string)
+	kid, isText := header["kid"].(string)
+	switch _, critical := header["crit"]; {
+	case critical || !isText && header["kid"] != nil:
+		return nil, errMalformed
+	case p.claims == nil:
+		return nil, cmp.Or(p.err, errClaims)
+	case issuers[p.claims.issuer] == nil:
+		return nil, errUnknownIssuer
 	}
-	issuer := issuers[c.issuer]
-	if issuer == nil {
-		return nil, nil, errUnknownIssuer
-	}
-	signer, err := issuer.signer(jws)
-	if err != nil {
-		return nil, nil, err
-	}
-	c.key = signer.identity
-	v.memo.Set(digest, signed{c, uint32(len(token))})
-	return c, issuer, nil
+	return issuers[p.claims.issuer].key(kid, alg)
 }

@@ -50,6 +50,8 @@ type Evaluator struct {
 	held   []held
 
 	// Scratch space, and the last operation looked up: pages repeat theirs.
+	nodes       []Node
+	standings   []Standing
 	memberships []Membership
 	grants      []Grant
 	names       []string
@@ -107,13 +109,17 @@ func (e *Evaluator) Begin(g Graph, subject Subject, bounds iam.TargetSet, now ia
 	}
 }
 
-// At locates a target.
-func (e *Evaluator) At(target iam.Target) Standing {
-	node, ok := e.graph.Find(target)
-	if !ok {
-		return nowhere
+// Locate returns the standing at each target. The slice is valid until the next call.
+func (e *Evaluator) Locate(targets ...iam.Target) []Standing {
+	e.nodes, e.standings = e.graph.Find(e.nodes[:0], targets), e.standings[:0]
+	for _, node := range e.nodes {
+		s := nowhere
+		if node != Missing {
+			s = e.visit(node)
+		}
+		e.standings = append(e.standings, s)
 	}
-	return e.visit(node)
+	return e.standings
 }
 
 // InBounds reports whether s lies within the caller's range. A target that

@@ -7,6 +7,9 @@ import "github.com/corbel-iam/corbel/internal/iam"
 // Node is a Graph's handle for a target.
 type Node uint32
 
+// Missing stands for a target that does not exist.
+const Missing = ^Node(0)
+
 // Actor is a Graph's handle for a user or a group.
 type Actor uint32
 
@@ -18,8 +21,9 @@ type Graph interface {
 	User(id string) (User, bool)
 	// Memberships appends a user's memberships, lapsed or not, by ascending group.
 	Memberships(dst []Membership, user Actor) []Membership
-	// Find finds a target.
-	Find(iam.Target) (Node, bool)
+	// Find appends each target's node, or Missing. It takes a request's targets
+	// together so that it can fetch them side by side.
+	Find(dst []Node, targets []iam.Target) []Node
 	// Place describes a node.
 	Place(Node) Place
 	// Grants appends the grants on a node, lapsed or not, that any of the actors

@@ -73,19 +73,6 @@ func (g *Graph) Memberships(dst []decide.Membership, user decide.Actor) []decide
 	return dst
 }
 
-// Find implements decide.Graph.
-func (g *Graph) Find(t iam.Target) (decide.Node, bool) {
-	switch t.Kind {
-	case iam.ProjectTarget:
-		handle, p := g.projects.find(t.ID)
-		return decide.Node(handle) | projectBit, p != nil && p.exists
-	case iam.DomainTarget:
-		handle, p := g.domains.find(t.ID)
-		return decide.Node(handle), p != nil && p.exists
-	}
-	return systemNode, t == iam.System
-}
-
 func (g *Graph) rowsOf(n decide.Node) (*vector[row[place]], uint32) {
 	if n&projectBit != 0 {
 		return &g.projects.rows, uint32(n &^ projectBit)

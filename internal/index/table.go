@@ -28,23 +28,35 @@ type row[T any] struct {
 func hash(id string) uint32 { return uint32(maphash.String(seed, id)) }
 
 // find returns the handle and value of id, or a nil value.
-func (t *table[T]) find(id string) (uint32, *T) {
-	if t.rows.length == 0 {
-		return 0, nil
-	}
-	h := hash(id)
+func (t *table[T]) find(id string) (uint32, *T) { return t.findHashed(id, hash(id)) }
+
+func (t *table[T]) findHashed(id string, h uint32) (uint32, *T) {
 	for i := h; ; i++ {
-		slot := t.slots[i&uint32(len(t.slots)-1)].Load()
-		if slot == 0 {
+		handle, ok := t.candidate(h, &i)
+		if !ok {
 			return 0, nil
 		}
-		if handle := uint32(slot) - 1; uint32(slot>>32) == h && handle < t.rows.length {
-			if r := t.rows.at(handle); r.id == id {
-				return handle, &r.value
-			}
+		if r := t.rows.at(handle); r.id == id {
+			return handle, &r.value
 		}
 	}
 }
+
+// candidate moves i on to the next slot that has the hash h, and returns its handle.
+func (t *table[T]) candidate(h uint32, i *uint32) (handle uint32, ok bool) {
+	for ; t.slots != nil; *i++ {
+		slot := t.slot(*i).Load()
+		if slot == 0 {
+			break
+		}
+		if handle = uint32(slot) - 1; uint32(slot>>32) == h && handle < t.rows.length {
+			return handle, true
+		}
+	}
+	return 0, false
+}
+
+func (t *table[T]) slot(i uint32) *atomic.Uint64 { return &t.slots[i&uint32(len(t.slots)-1)] }
 
 // intern returns the handle of id, adding a blank row if it has none.
 func (t *table[T]) intern(id string, generation uint64) uint32 {
@@ -68,7 +80,7 @@ func (t *table[T]) intern(id string, generation uint64) uint32 {
 
 func (t *table[T]) place(slot uint64) {
 	for i := uint32(slot >> 32); ; i++ {
-		if s := &t.slots[i&uint32(len(t.slots)-1)]; s.Load() == 0 {
+		if s := t.slot(i); s.Load() == 0 {
 			s.Store(slot)
 			return
 		}

@@ -80,11 +80,20 @@ func From(err error, log *slog.Logger) *Problem {
 	return New(Unavailable, "this node cannot answer now; its log says why")
 }
 
+// ContentType is the media type of a Problem.
+const ContentType = "application/problem+json"
+
+// JSON returns the document.
+func (p *Problem) JSON() []byte {
+	document, _ := json.Marshal(p, jsontext.AllowInvalidUTF8(true)) // nothing else could fail it
+	return append(document, '\n')
+}
+
 // Write sends p.
 func (p *Problem) Write(w http.ResponseWriter) {
-	w.Header().Set("Content-Type", "application/problem+json")
+	w.Header().Set("Content-Type", ContentType)
 	w.WriteHeader(p.Status)
-	_ = json.MarshalWrite(w, p, jsontext.AllowInvalidUTF8(true)) // fails only if the client has gone
+	_, _ = w.Write(p.JSON()) // fails only if the client has gone
 }
 
 // Read returns the problem that a reply with an error status carries.

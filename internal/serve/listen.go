@@ -9,15 +9,12 @@ import (
 	"net/http"
 	"time"
 
-	"github.com/spiffe/go-spiffe/v2/spiffeid"
-
 	"github.com/corbel-iam/corbel/internal/problem"
-	"github.com/corbel-iam/corbel/internal/svid"
 )
 
 // Limits that cut off slow clients.
 const (
-	headerTimeout  = 5 * time.Second // covers the TLS handshake too
+	headerTimeout  = 5 * time.Second // for the TLS handshake too
 	requestTimeout = 10 * time.Second
 	replyTimeout   = 30 * time.Second
 	idleTimeout    = 5 * time.Minute
@@ -26,33 +23,27 @@ const (
 	drainTimeout = 10 * time.Second
 )
 
-// Listener is one address with what is served there.
-type Listener struct {
-	net.Listener
-	Handler http.Handler
-	// TLS is nil for plain HTTP.
-	TLS *tls.Config
-	// Self is the node's identity on its admin socket, and zero elsewhere.
-	Self spiffeid.ID
-}
-
-// serve runs until ctx ends, and then lets the requests in flight finish.
-func (l Listener) serve(ctx context.Context, log *slog.Logger) error {
-	server := &http.Server{
-		Handler: l.Handler, TLSConfig: l.TLS,
+func newHTTPServer(mux *http.ServeMux, log *slog.Logger) *http.Server {
+	return &http.Server{
+		Handler:           withProblems(mux),
 		ReadHeaderTimeout: headerTimeout, ReadTimeout: requestTimeout, WriteTimeout: replyTimeout,
 		IdleTimeout: idleTimeout, MaxHeaderBytes: maxHeaderBytes,
-		ErrorLog:    slog.NewLogLogger(log.Handler(), slog.LevelInfo),
-		ConnContext: func(ctx context.Context, _ net.Conn) context.Context { return svid.WithConnection(ctx, l.Self) },
+		ErrorLog: slog.NewLogLogger(log.Handler(), slog.LevelInfo),
 	}
+}
+
+// servePublic serves plain HTTP, or TLS if config is not nil.
+func servePublic(ctx context.Context, l net.Listener, mux *http.ServeMux, config *tls.Config, log *slog.Logger) error {
+	if config != nil {
+		l = tls.NewListener(l, config)
+	}
+	return serveHTTP(ctx, newHTTPServer(mux, log), l, log)
+}
+
+// serveHTTP runs until ctx ends, and then lets the requests in flight finish.
+func serveHTTP(ctx context.Context, server *http.Server, l net.Listener, log *slog.Logger) error {
 	failed := make(chan error, 1)
-	go func() {
-		if l.TLS == nil {
-			failed <- server.Serve(l.Listener)
-		} else {
-			failed <- server.ServeTLS(l.Listener, "", "")
-		}
-	}()
+	go func() { failed <- server.Serve(l) }()
 	select {
 	case err := <-failed:
 		return errors.Join(err, server.Close())

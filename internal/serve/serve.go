@@ -18,6 +18,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus/collectors"
 	"github.com/prometheus/client_golang/prometheus/promauto"
 	"github.com/prometheus/client_golang/prometheus/promhttp"
+	"github.com/spiffe/go-spiffe/v2/spiffeid"
 	"golang.org/x/sync/errgroup"
 
 	"github.com/corbel-iam/corbel/internal/check"
@@ -43,8 +44,9 @@ type Server struct {
 
 	decisions        *journal.Journal
 	checks           *check.Handler
-	public, internal Listener
-	extra            []Listener
+	public, internal net.Listener
+	publicTLS        *tls.Config
+	listeners        []func(context.Context) error
 	jobs             []func(context.Context) error
 	closers          []func() error
 }
@@ -62,10 +64,10 @@ func Open(ctx context.Context, options Options, log *slog.Logger) (_ *Server, er
 		return nil, err
 	}
 	s.OnClose(release)
-	if s.public.Listener, err = s.bind(ctx, "--listen", s.Listen); err != nil {
+	if s.public, err = s.bind(ctx, "--listen", s.Listen); err != nil {
 		return nil, err
 	}
-	if s.internal.Listener, err = s.bind(ctx, "--internal-listen", s.InternalListen); err != nil {
+	if s.internal, err = s.bind(ctx, "--internal-listen", s.InternalListen); err != nil {
 		return nil, err
 	}
 	s.PublicAddr, s.InternalAddr = s.public.Addr(), s.internal.Addr()
@@ -74,7 +76,7 @@ func Open(ctx context.Context, options Options, log *slog.Logger) (_ *Server, er
 		if err != nil {
 			return nil, fmt.Errorf("read --tls-cert and --tls-key: %w", err)
 		}
-		s.public.TLS = &tls.Config{Certificates: []tls.Certificate{cert}, MinVersion: tls.VersionTLS12}
+		s.publicTLS = &tls.Config{Certificates: []tls.Certificate{cert}, NextProtos: protocols, MinVersion: tls.VersionTLS12}
 	}
 	if s.decisions, err = s.openJournal("decisions", s.DecisionLogSize, s.DecisionLogAge); err != nil {
 		return nil, err
@@ -142,17 +144,10 @@ func (s *Server) Follow(node *cluster.Node, identity *svid.Identity) (err error)
 		Source: s.Source, Decisions: s.decisions, Audit: s.Audit,
 		MaxStaleness: s.MaxStaleness, MinVersionWait: s.MinVersionWait, Metrics: s.Metrics, Log: s.Log,
 	})
-	others := withProblems(s.Internal)
-	s.public.Handler = withProblems(s.Public)
-	s.internal.TLS = identity.ServerTLS()
-	s.internal.Handler = http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		// The hot path skips the mux.
-		if r.URL.Path == check.CheckPath || r.URL.Path == check.InspectPath {
-			s.checks.ServeHTTP(w, r)
-		} else {
-			others.ServeHTTP(w, r)
-		}
-	})
+	s.Internal.Handle("POST "+check.CheckPath, s.checks)
+	s.Internal.Handle("POST "+check.InspectPath, s.checks)
+	s.serveMTLS(s.internal, identity, spiffeid.ID{})
+	s.listeners = append(s.listeners, func(ctx context.Context) error { return servePublic(ctx, s.public, s.Public, s.publicTLS, s.Log) })
 	return nil
 }
 
@@ -164,8 +159,13 @@ func (s *Server) ServeAdmin(identity *svid.Identity) error {
 	}
 	s.OnClose(s.Data.RemoveAdmin)
 	s.closeListener(socket)
-	s.extra = append(s.extra, Listener{socket, s.internal.Handler, identity.ServerTLS(), identity.ID()})
+	s.serveMTLS(socket, identity, identity.ID())
 	return nil
+}
+
+func (s *Server) serveMTLS(l net.Listener, identity *svid.Identity, self spiffeid.ID) {
+	server := &mtlsServer{Listener: l, config: identity.ServerTLS(), self: self, mux: s.Internal, checks: s.checks, log: s.Log}
+	s.listeners = append(s.listeners, server.serve)
 }
 
 // Go adds a job that runs for as long as requests may need it. If it fails,
@@ -193,8 +193,8 @@ func (s *Server) Run(ctx context.Context, prepare func(context.Context) error) e
 	} else if err == nil {
 		s.Log.Info("serving", "listen", s.PublicAddr.String(), "internal_listen", s.InternalAddr.String(), "data", string(s.Data))
 		listeners, serving := errgroup.WithContext(serving)
-		for _, l := range append(s.extra, s.public, s.internal) {
-			listeners.Go(func() error { return l.serve(serving, s.Log) })
+		for _, serve := range s.listeners {
+			listeners.Go(func() error { return serve(serving) })
 		}
 		err = listeners.Wait()
 	}

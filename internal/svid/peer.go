@@ -2,8 +2,8 @@ package svid
 
 import (
 	"context"
+	"crypto/tls"
 	"net/http"
-	"sync"
 	"time"
 
 	"github.com/spiffe/go-spiffe/v2/spiffeid"
@@ -20,37 +20,53 @@ type Peer struct {
 	Self bool
 }
 
-type connectionKey struct{}
-
-// connection keeps its peer, which is worked out at the first request.
-type connection struct {
-	self     spiffeid.ID
-	once     sync.Once
+// Connection is who is at the other end of a connection. The zero value is nobody.
+type Connection struct {
 	peer     Peer
 	notAfter time.Time
 }
 
-// WithConnection prepares the context of an accepted connection for PeerOf.
-// self is the node's identity on the admin socket, and zero elsewhere.
-func WithConnection(ctx context.Context, self spiffeid.ID) context.Context {
-	return context.WithValue(ctx, connectionKey{}, &connection{self: self})
-}
-
-// PeerOf returns the client of r. A connection can outlive its certificate, so
-// this also checks expiry, and asks that such a connection be closed.
-func PeerOf(w http.ResponseWriter, r *http.Request, now time.Time) (Peer, error) {
-	c, ok := r.Context().Value(connectionKey{}).(*connection)
-	if ok && r.TLS != nil && len(r.TLS.PeerCertificates) > 0 {
-		c.once.Do(func() {
-			leaf := r.TLS.PeerCertificates[0]
-			if id, err := x509svid.IDFromCert(leaf); err == nil {
-				c.peer, c.notAfter = Peer{id, RoleOf(id), id == c.self}, leaf.NotAfter
-			}
-		})
-		if !now.After(c.notAfter) {
-			return c.peer, nil
+// NewConnection reads a finished handshake. self is the node's identity on the
+// admin socket, and zero elsewhere.
+func NewConnection(state tls.ConnectionState, self spiffeid.ID) *Connection {
+	if len(state.PeerCertificates) > 0 {
+		leaf := state.PeerCertificates[0]
+		if id, err := x509svid.IDFromCert(leaf); err == nil {
+			return &Connection{Peer{id, RoleOf(id), id == self}, leaf.NotAfter}
 		}
 	}
-	w.Header().Set("Connection", "close")
-	return Peer{}, problem.New(problem.CallerUnknown, "this connection has no current SVID: connect again with one")
+	return new(Connection)
+}
+
+// Peer returns the client, unless the connection has outlived its certificate.
+// Such a connection should be closed.
+func (c *Connection) Peer(now time.Time) (Peer, error) {
+	if now.After(c.notAfter) {
+		return Peer{}, problem.New(problem.CallerUnknown, "this connection has no current SVID: connect again with one")
+	}
+	return c.peer, nil
+}
+
+type connectionKey struct{}
+
+// WithConnection returns the context for the requests on a connection.
+func WithConnection(ctx context.Context, c *Connection) context.Context {
+	return context.WithValue(ctx, connectionKey{}, c)
+}
+
+// ConnectionOf returns the connection that r came on.
+func ConnectionOf(r *http.Request) *Connection {
+	if c, ok := r.Context().Value(connectionKey{}).(*Connection); ok {
+		return c
+	}
+	return new(Connection)
+}
+
+// PeerOf returns the client of r.
+func PeerOf(w http.ResponseWriter, r *http.Request) (Peer, error) {
+	peer, err := ConnectionOf(r).Peer(time.Now())
+	if err != nil {
+		w.Header().Set("Connection", "close")
+	}
+	return peer, err
 }

@@ -67,8 +67,9 @@ func TestRepliesAndTheirLog(t *testing.T) {
 
 	log := s.log("decisions")
 	contains(t, log, `"caller":"spiffe://corbel.local/service/nova","subject":"milo","act":{"sub":"heat","act":{"sub":"mistral"}},"version":`+version+
-		`,"decisions":[{"target":"project:lab","operation":"compute:quotas:update","outcome":"allowed"},`+
-		`{"target":"project:lab","operation":"compute:servers:list","outcome":"denied","reason":"no_grant"},{"target":"project:web","outcome":"roles"},`)
+		`,"decisions":[{"operation":"compute:quotas:update","outcome":"allowed","targets":["project:lab"]},`+
+		`{"operation":"compute:servers:list","outcome":"denied","reason":"no_grant","targets":["project:lab","project:nowhere"]},`+
+		`{"outcome":"roles","targets":["project:web"]}]}`)
 	for text := range strings.Lines(log) {
 		if parse[struct {
 			Time time.Time `json:"time"`

@@ -66,9 +66,9 @@ func TestAKillLosesNoWriteAndNoDecision(t *testing.T) {
 	for text := range strings.Lines(s.log("decisions")) {
 		logged[parse[struct {
 			Decisions [1]struct {
-				Target string `json:"target"`
+				Targets [1]string `json:"targets"`
 			} `json:"decisions"`
-		}](text).Decisions[0].Target] = true
+		}](text).Decisions[0].Targets[0]] = true
 	}
 	for _, id := range answered {
 		if !logged["domain:"+id] {

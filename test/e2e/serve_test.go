@@ -119,7 +119,7 @@ func TestSlowAndOversizedClientsAreCutOff(t *testing.T) {
 	}{
 		"no handshake":   {testkit.Must(new(net.Dialer).DialContext(t.Context(), "tcp", s.internal)), ""},
 		"half a header":  {nova.dial(head(10)), ""},
-		"half a body":    {nova.dial(head(100) + "\r\n{"), "400 Bad Request"},
+		"half a body":    {nova.dial(head(100) + "\r\n{"), ""},
 		"a huge promise": {nova.dial(head(1<<30) + "\r\n"), `"too_large"`},
 		"an endless body": {nova.dial(fmt.Sprintf("POST %s HTTP/1.1\r\nHost: corbel\r\nTransfer-Encoding: chunked\r\n\r\n%x\r\n%s",
 			check.CheckPath, 1<<30, strings.Repeat(" ", check.MaxBodyBytes+8192))), `"too_large"`},

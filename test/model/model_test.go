@@ -93,18 +93,20 @@ func agrees(t *rapid.T, g generator, e *decide.Evaluator, graphs map[string]deci
 		want      verdict
 	}
 	questions := make([]question, 12)
+	var targets []iam.Target
 	for i := range questions {
 		q := question{target: g.target(), operation: pick(g, asked...)}
 		if subject.Delegation != nil && g.oneIn(2) {
 			q.target = iam.Target{Kind: iam.ProjectTarget, ID: subject.Delegation.ProjectID}
 		}
 		q.want = model.decide(subject, q.target, q.operation, g.now)
-		questions[i] = q
+		questions[i], targets = q, append(targets, q.target)
 	}
 	for name, graph := range graphs {
 		e.Begin(graph, subject, bounds, g.now)
-		for _, q := range questions {
-			at := e.At(q.target)
+		standings := e.Locate(targets...)
+		for i, q := range questions {
+			at := standings[i]
 			got, roles := e.Decide(at, q.operation), e.Roles(at)
 			right := !got.Allowed() && slices.Contains(q.want.failed, got.Reason)
 			if got.Allowed() {

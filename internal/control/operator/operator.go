@@ -68,7 +68,7 @@ func permit(graph *raftsource.Stored, by svid.Peer, op iam.Pattern) (string, *pr
 	}
 	var e decide.Evaluator
 	e.Begin(graph, decide.Subject{Chain: iam.Chain{Sub: user}}, nil, iam.InstantOf(time.Now()))
-	if !e.Decide(e.At(iam.System), op.String()).Allowed() {
+	if !e.Decide(e.Locate(iam.System)[0], op.String()).Allowed() {
 		return "", problem.Newf(problem.NotPermitted, "the user %q may not %s on the system", user, op)
 	}
 	return user, nil

@@ -59,7 +59,7 @@ func (s *Stored) User(id string) (decide.User, bool) {
 	if revocation, ok := get(s, &iam.Revocation{UserID: id}); ok {
 		u.RevokedUntil = revocation.IssuedBefore
 	}
-	u.Domain, ok = s.Find(iam.Target{Kind: iam.DomainTarget, ID: record.DomainID})
+	u.Domain, ok = s.find(iam.Target{Kind: iam.DomainTarget, ID: record.DomainID})
 	return u, ok
 }
 
@@ -75,8 +75,20 @@ func (s *Stored) Memberships(dst []decide.Membership, user decide.Actor) []decid
 	return dst
 }
 
-// Find implements decide.Graph. It reads all that lies above the target too.
-func (s *Stored) Find(t iam.Target) (decide.Node, bool) {
+// Find implements decide.Graph.
+func (s *Stored) Find(dst []decide.Node, targets []iam.Target) []decide.Node {
+	for _, t := range targets {
+		node, ok := s.find(t)
+		if !ok {
+			node = decide.Missing
+		}
+		dst = append(dst, node)
+	}
+	return dst
+}
+
+// find reads a target and all that lies above it.
+func (s *Stored) find(t iam.Target) (decide.Node, bool) {
 	if node, ok := s.nodes[t]; ok {
 		return node, true
 	}
@@ -98,7 +110,7 @@ func (s *Stored) Find(t iam.Target) (decide.Node, bool) {
 		return 0, false
 	}
 	var ok bool
-	if place.Parent, ok = s.Find(parent); !ok {
+	if place.Parent, ok = s.find(parent); !ok {
 		return 0, false
 	}
 	s.nodes[t], s.places = decide.Node(len(s.places)), append(s.places, place)
