@@ -135,12 +135,13 @@ type object struct {
 	member  string
 }
 
-func (p *parser) object(what string, members []string) object {
-	iter, err := p.dec.ObjIter()
-	if err != nil {
+func (p *parser) object(what string, members []string) (o object) {
+	var err error
+	if o.iter, err = p.dec.ObjIter(); err != nil {
 		p.bad(what + " must be a JSON object")
 	}
-	return object{iter: iter, what: what, members: members}
+	o.what, o.members = what, members
+	return o
 }
 
 func (p *parser) next(o *object) bool {

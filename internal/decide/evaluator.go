@@ -99,7 +99,6 @@ type held struct {
 // Begin starts a request. bounds is the caller's range; see InBounds.
 func (e *Evaluator) Begin(g Graph, subject Subject, bounds iam.TargetSet, now iam.Instant) {
 	e.graph, e.policy, e.subject, e.bounds, e.now = g, g.Policy(), subject, bounds, now
-	e.memo.reset()
 	e.visits = append(e.visits[:0], visit{inBounds: bounds[iam.System], inScope: true, hasHere: true})
 	e.held = append(e.held[:0], held{hasRoles: true})
 	e.names, e.lastName, e.lastOp, e.delegated = e.names[:0], "", nil, nil
@@ -111,13 +110,22 @@ func (e *Evaluator) Begin(g Graph, subject Subject, bounds iam.TargetSet, now ia
 
 // Locate returns the standing at each target. The slice is valid until the next call.
 func (e *Evaluator) Locate(targets ...iam.Target) []Standing {
-	e.nodes, e.standings = e.graph.Find(e.nodes[:0], targets), e.standings[:0]
-	for _, node := range e.nodes {
-		s := nowhere
-		if node != Missing {
-			s = e.visit(node)
+	if e.standings = e.standings[:0]; len(e.visits) == 1 {
+		e.memo.reset(32 + 3*len(targets))
+	}
+	// A block's grants are gathered while Find has left them in the CPU's cache.
+	for block := range slices.Chunk(targets, Block) {
+		e.nodes = e.graph.Find(e.nodes[:0], block)
+		for _, node := range e.nodes {
+			s := nowhere
+			if node != Missing {
+				s = e.visit(node)
+			}
+			if v := &e.visits[s]; !v.hasHere && e.shut(s) == "" {
+				v.here, v.hasHere = e.collect(s, iam.Self), true
+			}
+			e.standings = append(e.standings, s)
 		}
-		e.standings = append(e.standings, s)
 	}
 	return e.standings
 }
@@ -127,8 +135,8 @@ func (e *Evaluator) Locate(targets ...iam.Target) []Standing {
 func (e *Evaluator) InBounds(s Standing) bool { return e.visits[s].inBounds }
 
 func (e *Evaluator) visit(node Node) Standing {
-	if s, ok := e.memo.get(node); ok {
-		return Standing(s)
+	if s := e.memo.slot(node).standing; s != nowhere {
+		return s
 	}
 	place := e.graph.Place(node)
 	v := visit{node: node, target: place.Target, enabled: place.Enabled}
@@ -142,17 +150,8 @@ func (e *Evaluator) visit(node Node) Standing {
 	v.inScope = v.inScope || r == nil || r.Targets == nil || r.Targets[v.target]
 	s := Standing(len(e.visits))
 	e.visits = append(e.visits, v)
-	e.memo.put(node, int32(s))
+	e.memo.put(node, s)
 	return s
-}
-
-// heldAt returns the grants that count at s.
-func (e *Evaluator) heldAt(s Standing) int32 {
-	v := &e.visits[s]
-	if !v.hasHere {
-		v.here, v.hasHere = e.collect(s, iam.Self), true
-	}
-	return v.here
 }
 
 // heldBelow returns the grants that count everywhere below s.
@@ -208,7 +207,7 @@ func (e *Evaluator) Decide(s Standing, name string) Decision {
 	if !e.subject.mayAsk(op) {
 		return Decision{Reason: Restricted}
 	}
-	list := e.heldAt(s)
+	list := e.visits[s].here
 	by := e.allowing(list, op)
 	if by == none {
 		return Decision{Reason: NoGrant}
@@ -262,7 +261,7 @@ func (e *Evaluator) Roles(s Standing) []string {
 	if e.shut(s) != "" || e.subject.restrictsOperations() {
 		return nil
 	}
-	list := e.heldAt(s)
+	list := e.visits[s].here
 	h := &e.held[list]
 	if !h.hasRoles {
 		h.roles, h.hasRoles = e.roleNames(list), true

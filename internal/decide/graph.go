@@ -10,6 +10,9 @@ type Node uint32
 // Missing stands for a target that does not exist.
 const Missing = ^Node(0)
 
+// Block is the most targets that Find is given at once.
+const Block = 32
+
 // Actor is a Graph's handle for a user or a group.
 type Actor uint32
 
@@ -21,8 +24,8 @@ type Graph interface {
 	User(id string) (User, bool)
 	// Memberships appends a user's memberships, lapsed or not, by ascending group.
 	Memberships(dst []Membership, user Actor) []Membership
-	// Find appends each target's node, or Missing. It takes a request's targets
-	// together so that it can fetch them side by side.
+	// Find appends each target's node, or Missing. It takes up to Block targets,
+	// so that it can fetch them side by side.
 	Find(dst []Node, targets []iam.Target) []Node
 	// Place describes a node.
 	Place(Node) Place

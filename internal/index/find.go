@@ -1,28 +1,23 @@
 package index
 
 import (
-	"slices"
-
 	"github.com/corbel-iam/corbel/internal/decide"
 	"github.com/corbel-iam/corbel/internal/iam"
 )
 
-// block is how many targets are looked up side by side.
-const block = 64
+const block = decide.Block
 
 // Find implements decide.Graph.
 func (g *Graph) Find(dst []decide.Node, targets []iam.Target) []decide.Node {
-	for targets := range slices.Chunk(targets, block) {
-		var hashes [block]uint32
-		for i, t := range targets {
-			hashes[i] = hash(t.ID)
-		}
-		if g.projects.slots != nil {
-			g.warm(hashes[:len(targets)])
-		}
-		for i, t := range targets {
-			dst = append(dst, g.find(t, hashes[i]))
-		}
+	var hashes [block]uint32
+	for i, t := range targets {
+		hashes[i] = hash(t.ID)
+	}
+	if len(targets) > 1 && g.projects.slots != nil {
+		g.warm(hashes[:len(targets)])
+	}
+	for i, t := range targets {
+		dst = append(dst, g.find(t, hashes[i]))
 	}
 	return dst
 }

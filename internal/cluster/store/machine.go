@@ -41,6 +41,9 @@ func (s *Store) Apply(entries []Entry) (Update, error) {
 	m := machine{store: s, batch: s.db.NewIndexedBatch()}
 	defer func() { _ = m.batch.Close() }() // it has been committed, or is being abandoned
 	for _, e := range entries {
+		if s.recent.since == 0 {
+			s.recent.since = e.Index - 1
+		}
 		if err := m.apply(e); err != nil {
 			return Update{}, fmt.Errorf("apply entry %d: %w", e.Index, err)
 		}
@@ -101,6 +104,7 @@ func (m *machine) apply(e Entry) error {
 	}
 	m.update.Writes = append(m.update.Writes, &t.Ops)
 	return cmp.Or(m.set(keyLastWrite, e.encode()), t.Ops.each(func(key, value []byte, remove bool) error {
+		m.store.recent.add(key, e.Index)
 		if remove {
 			return m.batch.Delete(key, nil)
 		}
@@ -116,7 +120,7 @@ func (m *machine) holds(t *Txn) (bool, error) {
 		holds = number(stage, 0) == t.StageID && (t.Step == Discard || number(stage, 1) == t.Part)
 	}
 	for _, c := range t.Conditions {
-		holds = holds && c.holds(r)
+		holds = holds && (m.store.recent.spares(c, t.ReadAt) || c.holds(r))
 	}
 	return holds, r.close()
 }
@@ -161,6 +165,6 @@ func (m *machine) commitStage(id EntryID) error {
 	if err := cmp.Or(err, snap.Close()); err != nil {
 		return err
 	}
-	m.update.Reload, m.update.Writes = true, nil
+	m.update.Reload, m.update.Writes, m.store.recent = true, nil, recentKeys{since: id.Index}
 	return tables.ingest()
 }

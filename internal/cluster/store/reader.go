@@ -2,6 +2,7 @@ package store
 
 import (
 	"cmp"
+	"errors"
 	"iter"
 
 	"github.com/cockroachdb/pebble/v2"
@@ -33,9 +34,10 @@ type Reader interface {
 type reader struct {
 	source pebble.Reader
 	// Opening an iterator costs far more than a seek, so they are kept: one for
-	// points, and one for each scan in progress at once.
+	// a long run of Gets, and one for each scan in progress at once.
 	points *pebble.Iterator
 	idle   []*pebble.Iterator
+	gets   int
 	key    []byte
 	err    error
 }
@@ -47,14 +49,29 @@ func (r *reader) fail(err error) bool {
 
 func (r *reader) Err() error { return r.err }
 
+// fewGets is how many keys are read one by one. A long run is much faster on
+// one iterator, though that has to step over each past version of a deleted key.
+const fewGets = 64
+
 func (r *reader) Get(key string) (string, bool) {
+	r.key = append(r.key[:0], key...)
+	if r.gets++; r.gets <= fewGets {
+		value, closer, err := r.source.Get(r.key)
+		if err != nil {
+			if !errors.Is(err, pebble.ErrNotFound) {
+				r.fail(err)
+			}
+			return "", false
+		}
+		text := string(value)
+		return text, !r.fail(closer.Close())
+	}
 	if r.points == nil {
 		var err error
 		if r.points, err = r.source.NewIter(nil); r.fail(err) {
 			return "", false
 		}
 	}
-	r.key = append(r.key[:0], key...)
 	if !r.points.SeekPrefixGE(r.key) {
 		r.fail(r.points.Error())
 		return "", false
@@ -107,6 +124,13 @@ type Snapshot struct{ reader }
 
 // Snapshot returns the state as of now. The caller must Close it.
 func (s *Store) Snapshot() *Snapshot { return &Snapshot{reader{source: s.db.NewSnapshot()}} }
+
+// Read calls read on a snapshot. A failed read outranks whatever was concluded from it.
+func (s *Store) Read(read func(*Snapshot) error) error {
+	snap := s.Snapshot()
+	err := read(snap)
+	return cmp.Or(snap.Close(), err)
+}
 
 // Close releases the snapshot, and returns the first error of any read.
 func (s *Snapshot) Close() error { return cmp.Or(s.close(), s.source.Close()) }

@@ -47,6 +47,7 @@ type Store struct {
 	db      *pebble.DB
 	options *pebble.Options
 	scratch string
+	recent  recentKeys // for the goroutine that applies
 }
 
 // Open opens the store in dir, creating an empty one if need be.

@@ -102,8 +102,10 @@ type Txn struct {
 	Step Step
 	// StageID names a staged write, and Part counts its entries before this one.
 	StageID, Part uint64
-	Conditions    []Condition
-	Ops           Ops
+	// Conditions were read at the index ReadAt.
+	Conditions []Condition
+	ReadAt     uint64
+	Ops        Ops
 }
 
 var errMalformedEntry = errors.New("malformed log entry")
@@ -111,7 +113,7 @@ var errMalformedEntry = errors.New("malformed log entry")
 // Encode returns the entry's data.
 func (t *Txn) Encode() []byte {
 	b := make([]byte, 0, 64+96*len(t.Conditions)+t.Ops.Size())
-	for _, n := range [...]uint64{format, t.ID, t.Term, uint64(t.Step), t.StageID, t.Part, uint64(len(t.Conditions))} {
+	for _, n := range [...]uint64{format, t.ID, t.Term, uint64(t.Step), t.StageID, t.Part, t.ReadAt, uint64(len(t.Conditions))} {
 		b = binary.AppendUvarint(b, n)
 	}
 	for _, c := range t.Conditions {
@@ -125,7 +127,7 @@ func decodeTxn(data []byte) (*Txn, error) {
 	if version := d.uvarint(); version != format {
 		return nil, fmt.Errorf("log entry of format %d, and this release reads format %d", version, format)
 	}
-	t := &Txn{ID: d.uvarint(), Term: d.uvarint(), Step: Step(d.uvarint()), StageID: d.uvarint(), Part: d.uvarint()}
+	t := &Txn{ID: d.uvarint(), Term: d.uvarint(), Step: Step(d.uvarint()), StageID: d.uvarint(), Part: d.uvarint(), ReadAt: d.uvarint()}
 	for n := d.uvarint(); n > 0 && !d.bad; n-- {
 		c := Condition{Range: Range{string(d.bytes()), string(d.bytes())}}
 		copy(c.digest[:], d.bytes())

@@ -26,7 +26,7 @@ func (b *Batch) Read(name, mediaType string, r io.Reader) error {
 	b.files = append(b.files, name)
 	file := int32(len(b.files))
 	input := &failureNoter{Reader: r}
-	text := bufio.NewReaderSize(transform.NewReader(input, unicode.BOMOverride(transform.Nop)), 64<<10)
+	text := bufio.NewReaderSize(transform.NewReader(input, unicode.BOMOverride(transform.Nop)), 1<<10)
 	if isYAML(name, mediaType, text) {
 		b.readYAML(text, file)
 	} else {

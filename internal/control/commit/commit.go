@@ -23,8 +23,8 @@ const (
 	// maxWriters bounds the writes in flight on one node.
 	maxWriters = 1024
 	// A write that has been overtaken this often waits until it can run alone.
-	sharedAttempts = 2
-	maxAttempts    = 12
+	sharedAttempts = 3
+	maxAttempts    = 16
 )
 
 // Writer reads and writes one group linearizably.
@@ -40,13 +40,17 @@ func NewWriter(node *cluster.Node) *Writer {
 
 // View calls read on a state that holds every write acknowledged so far.
 func (w *Writer) View(ctx context.Context, read func(*store.Snapshot) error) error {
-	if err := w.node.Barrier(ctx); err != nil {
+	if err := w.barrier(ctx); err != nil {
+		return err
+	}
+	return w.node.Store().Read(read)
+}
+
+func (w *Writer) barrier(ctx context.Context) error {
+	if w.node.Barrier(ctx) != nil {
 		return problem.New(problem.Unavailable, "this node cannot reach a leader")
 	}
-	snap := w.node.Store().Snapshot()
-	err := read(snap)
-	// A failed read outranks whatever was concluded from it.
-	return cmp.Or(snap.Close(), err)
+	return nil
 }
 
 // Plan reads what it needs and returns the operations to commit, in order of
@@ -60,10 +64,10 @@ type Plan func(store.Reader) (iter.Seq[store.Op], error)
 // reads too much for that, should say so: it then runs alone from the start.
 func (w *Writer) Update(ctx context.Context, bulk bool, plan Plan) (uint64, error) {
 	attempts := 0
-	pace := &backoff.ExponentialBackOff{InitialInterval: time.Millisecond, Multiplier: 2, RandomizationFactor: 0.5, MaxInterval: time.Second}
+	pace := &backoff.ExponentialBackOff{InitialInterval: 100 * time.Microsecond, Multiplier: 2, RandomizationFactor: 0.5, MaxInterval: time.Second}
 	index, err := backoff.Retry(ctx, func() (uint64, error) {
 		attempts++
-		index, err := w.attempt(ctx, bulk || attempts > sharedAttempts, plan)
+		index, err := w.attempt(ctx, bulk || attempts > sharedAttempts, bulk || attempts > 1, plan)
 		if err != nil && !errors.Is(err, cluster.ErrNotApplied) {
 			err = backoff.Permanent(err)
 		}
@@ -75,7 +79,10 @@ func (w *Writer) Update(ctx context.Context, bulk bool, plan Plan) (uint64, erro
 	return index, err
 }
 
-func (w *Writer) attempt(ctx context.Context, alone bool, plan Plan) (index uint64, err error) {
+// attempt plans and proposes once. With current, it first waits until this node
+// is up to date. Without, it saves that round trip: if the state that it plans
+// on is old, the conditions fail.
+func (w *Writer) attempt(ctx context.Context, alone, current bool, plan Plan) (uint64, error) {
 	turns := int64(1)
 	if alone {
 		turns = maxWriters
@@ -84,23 +91,32 @@ func (w *Writer) attempt(ctx context.Context, alone bool, plan Plan) (index uint
 		return 0, err
 	}
 	defer w.turns.Release(turns)
+	if current {
+		if err := w.barrier(ctx); err != nil {
+			return 0, err
+		}
+	}
 
 	var ops iter.Seq[store.Op]
-	var conditions []store.Condition
-	err = w.View(ctx, func(snap *store.Snapshot) (err error) {
+	final := new(store.Txn)
+	err := w.node.Store().Read(func(snap *store.Snapshot) (err error) {
 		recorder := snap.Record()
 		ops, err = plan(recorder)
-		index, conditions = snap.Applied().Index, recorder.Conditions()
+		final.ReadAt, final.Conditions = snap.Applied().Index, recorder.Conditions()
 		return err
 	})
-	if err != nil || ops == nil {
-		return index, err
+	switch {
+	case err == nil && ops != nil:
+		return w.send(ctx, ops, final)
+	case !current:
+		// No entry will test this outcome, so it has to come from a current state.
+		return 0, cluster.ErrNotApplied
 	}
-	return w.send(ctx, ops, conditions)
+	return final.ReadAt, err
 }
 
-// send proposes ops as one entry or, if they do not fit, in stages.
-func (w *Writer) send(ctx context.Context, ops iter.Seq[store.Op], conditions []store.Condition) (index uint64, err error) {
+// send proposes ops in final or, if they do not fit, in stages that final commits.
+func (w *Writer) send(ctx context.Context, ops iter.Seq[store.Op], final *store.Txn) (index uint64, err error) {
 	part := &store.Txn{Step: store.Stage, StageID: cluster.RandomID()}
 	defer func() {
 		if err != nil && part.Part > 0 {
@@ -123,12 +139,14 @@ func (w *Writer) send(ctx context.Context, ops iter.Seq[store.Op], conditions []
 		}
 	}
 	if part.Part == 0 {
-		return w.propose(ctx, &store.Txn{Step: store.Write, Conditions: conditions, Ops: part.Ops})
+		final.Step, final.Ops = store.Write, part.Ops
+		return w.propose(ctx, final)
 	}
 	if err := stage(); err != nil {
 		return 0, err
 	}
-	return w.propose(ctx, &store.Txn{Step: store.Commit, StageID: part.StageID, Part: part.Part, Conditions: conditions})
+	final.Step, final.StageID, final.Part = store.Commit, part.StageID, part.Part
+	return w.propose(ctx, final)
 }
 
 func (w *Writer) propose(ctx context.Context, txn *store.Txn) (uint64, error) {

@@ -3,8 +3,8 @@
 package operator
 
 import (
-	"cmp"
 	"context"
+	"sync"
 	"time"
 
 	"github.com/corbel-iam/corbel/internal/audit"
@@ -16,6 +16,7 @@ import (
 	"github.com/corbel-iam/corbel/internal/iam"
 	"github.com/corbel-iam/corbel/internal/journal"
 	"github.com/corbel-iam/corbel/internal/problem"
+	"github.com/corbel-iam/corbel/internal/source"
 	"github.com/corbel-iam/corbel/internal/source/raftsource"
 	"github.com/corbel-iam/corbel/internal/svid"
 )
@@ -36,42 +37,81 @@ type refusedEvent struct {
 	Code      problem.Code `json:"code"`
 }
 
-// authorize returns the user that by acts as, if that user may do op on the
-// system in the state that r reads.
-func (s *Service) authorize(r store.Reader, by svid.Peer, op iam.Pattern) (string, error) {
-	graph, err := s.Source.Read(r)
-	if err != nil {
-		return "", err
-	}
-	user, refusal := permit(graph, by, op)
-	if err := graph.Err(); err != nil || refusal == nil {
-		return user, err
-	}
-	_ = audit.Record(s.Audit, "refused", by.ID.String(), refusedEvent{op, refusal.Code}) // it stands, audited or not
-	return "", refusal
+// graph is a state that authority can be judged on.
+type graph interface {
+	decide.Graph
+	Trust() *source.Trust
 }
 
-func permit(graph *raftsource.Stored, by svid.Peer, op iam.Pattern) (string, *problem.Problem) {
+// actsAs returns the user that an SVID acts as.
+func actsAs(trust *source.Trust, by svid.Peer) (string, *problem.Problem) {
 	if by.Role.IsNode() && !by.Self {
 		return "", problem.New(problem.NotPermitted, "a node's SVID cannot call the operator API")
 	}
-	caller, unknown := graph.Trust().Callers.Match(by)
-	if unknown != nil {
+	switch caller, unknown := trust.Callers.Match(by); {
+	case unknown != nil:
 		return "", unknown
-	}
-	user := caller.UserID
-	if by.Self || by.Role == svid.Operator {
-		user = iam.Operator
-	}
-	if user == "" {
+	case by.Self || by.Role == svid.Operator:
+		return iam.Operator, nil
+	case caller.UserID == "":
 		return "", problem.Newf(problem.NotPermitted, "the caller record of %s has no user_id to act as", by.ID)
+	default:
+		return caller.UserID, nil
 	}
-	var e decide.Evaluator
-	e.Begin(graph, decide.Subject{Chain: iam.Chain{Sub: user}}, nil, iam.InstantOf(time.Now()))
+}
+
+var evaluators = sync.Pool{New: func() any { return new(decide.Evaluator) }}
+
+// permit asks the evaluator whether by may do op on the system.
+func permit(g graph, by svid.Peer, op iam.Pattern) *problem.Problem {
+	user, refusal := actsAs(g.Trust(), by)
+	if refusal != nil {
+		return refusal
+	}
+	e, _ := evaluators.Get().(*decide.Evaluator)
+	defer evaluators.Put(e)
+	e.Begin(g, decide.Subject{Chain: iam.Chain{Sub: user}}, nil, iam.InstantOf(time.Now()))
 	if !e.Decide(e.Locate(iam.System)[0], op.String()).Allowed() {
-		return "", problem.Newf(problem.NotPermitted, "the user %q may not %s on the system", user, op)
+		return problem.Newf(problem.NotPermitted, "the user %q may not %s on the system", user, op)
 	}
-	return user, nil
+	return nil
+}
+
+// conclude returns the error of a failed read, or else any refusal, which it audits.
+func (s *Service) conclude(readErr error, refusal *problem.Problem, by svid.Peer, op iam.Pattern) error {
+	if readErr != nil || refusal == nil {
+		return readErr
+	}
+	_ = audit.Record(s.Audit, "refused", by.ID.String(), refusedEvent{op, refusal.Code}) // it stands, audited or not
+	return refusal
+}
+
+// Permit returns an error unless by may do op, as far as this node knows. It
+// needs no leader, so it suits what concerns this node alone, and turning a
+// stranger away early.
+func (s *Service) Permit(by svid.Peer, op iam.Pattern) error {
+	view, err := s.Source.Open()
+	if err != nil {
+		return err
+	}
+	refusal := permit(view, by, op)
+	return s.conclude(view.Close(), refusal, by, op)
+}
+
+// authorize returns the user that by acts as, if that user may do op in the
+// state that r reads.
+func (s *Service) authorize(r store.Reader, by svid.Peer, op iam.Pattern) (string, error) {
+	g, err := s.Source.Read(r)
+	if err != nil {
+		return "", err
+	}
+	user, _ := actsAs(g.Trust(), by)
+	if user == iam.Operator {
+		// No write can touch this user's authority, so it need not be read from r.
+		return user, s.Permit(by, op)
+	}
+	refusal := permit(g, by, op)
+	return user, s.conclude(g.Err(), refusal, by, op)
 }
 
 // view calls read on the present state, if by may do op in it.
@@ -82,13 +122,4 @@ func (s *Service) view(ctx context.Context, by svid.Peer, op iam.Pattern, read f
 		}
 		return read(snap)
 	})
-}
-
-// Permit returns an error unless by may do op, as far as this node knows. It
-// needs no leader, so it suits what concerns this node alone, and turning a
-// stranger away early.
-func (s *Service) Permit(by svid.Peer, op iam.Pattern) error {
-	snap := s.Node.Store().Snapshot()
-	_, err := s.authorize(snap, by, op)
-	return cmp.Or(snap.Close(), err)
 }

@@ -66,10 +66,12 @@ func (s *Source) Follow(update store.Update) error {
 		}
 	}
 	if recompile {
-		snap := s.store.Snapshot()
-		var err error
-		if catalog, err = s.catalogs.at(snap); cmp.Or(snap.Close(), err) != nil {
-			return cmp.Or(err, snap.Err())
+		err := s.store.Read(func(snap *store.Snapshot) (err error) {
+			catalog, err = s.catalogs.at(snap)
+			return err
+		})
+		if err != nil {
+			return err
 		}
 	}
 	return s.publish(catalog, update.Applied.Index)
@@ -94,20 +96,21 @@ func feed(b *index.Builder, op store.Op) (err error) {
 
 // rebuild reads the whole state. Until it ends, checks get the version before.
 func (s *Source) rebuild() error {
-	snap := s.store.Snapshot()
-	applied := snap.Applied().Index
-	catalog, err := s.catalogs.at(snap)
-	builder := index.NewBuilder()
-	for key, value := range snap.Scan(schema.Records) {
-		if err = cmp.Or(err, feed(builder, store.Op{Key: key, Value: value})); err != nil {
-			break
+	return s.store.Read(func(snap *store.Snapshot) error {
+		builder := index.NewBuilder()
+		for key, value := range snap.Scan(schema.Records) {
+			if err := feed(builder, store.Op{Key: key, Value: value}); err != nil {
+				return err
+			}
 		}
-	}
-	if err := cmp.Or(snap.Close(), err); err != nil {
-		return err
-	}
-	s.builder = builder
-	return s.publish(catalog, applied)
+		applied := snap.Applied().Index
+		catalog, err := s.catalogs.at(snap)
+		if err := cmp.Or(snap.Err(), err); err != nil {
+			return err
+		}
+		s.builder = builder
+		return s.publish(catalog, applied)
+	})
 }
 
 func (s *Source) publish(catalog catalog, index uint64) error {
