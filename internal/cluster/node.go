@@ -50,7 +50,7 @@ type Node struct {
 	committed []store.Entry
 	applied   store.EntryID
 	changed   chan struct{} // closed, and replaced, when applied or freshAt moves
-	proposals map[uint64]proposal
+	proposals map[uint64]*Proposal
 	probes    probes
 }
 
@@ -81,7 +81,7 @@ func Open(cfg Config) (*Node, error) {
 		store: cfg.Store, id: saved.MemberID, applied: saved.Applied,
 		wake: make(chan struct{}, 1), wakeApply: make(chan struct{}, 1),
 		stopped: make(chan struct{}), changed: make(chan struct{}),
-		proposals: make(map[uint64]proposal),
+		proposals: make(map[uint64]*Proposal),
 	}
 	if n.log, err = newRaftLog(cfg.Store, saved, membership); err != nil {
 		return nil, err

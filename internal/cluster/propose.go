@@ -3,7 +3,6 @@ package cluster
 import (
 	"context"
 	"errors"
-	"fmt"
 	"time"
 
 	"github.com/corbel-iam/corbel/internal/cluster/store"
@@ -13,37 +12,47 @@ import (
 // condition failed or the leader changed. It is safe to plan it again.
 var ErrNotApplied = errors.New("the write was overtaken")
 
-type proposal struct {
-	term    uint64
-	outcome chan store.Outcome
+// Proposal is an entry on its way through the log.
+type Proposal struct {
+	node     *Node
+	id, term uint64
+	outcome  chan store.Outcome
 }
 
-// Propose appends txn to the log and returns its index once it has been applied
-// here. After any error but ErrNotApplied, it may yet take effect.
-func (n *Node) Propose(ctx context.Context, txn *store.Txn) (uint64, error) {
+// Propose hands txn to the log. The caller must Wait for the proposal or Forget it.
+func (n *Node) Propose(txn *store.Txn) *Proposal {
+	defer signal(n.wake)
 	n.mu.Lock()
-	p := proposal{n.raft.BasicStatus().GetTerm(), make(chan store.Outcome, 1)}
-	txn.ID, txn.Term = RandomID(), p.term
-	err := n.raft.Propose(txn.Encode())
-	if err == nil {
-		n.proposals[txn.ID] = p
+	defer n.mu.Unlock()
+	p := &Proposal{n, RandomID(), n.raft.BasicStatus().GetTerm(), make(chan store.Outcome, 1)}
+	txn.ID, txn.Term = p.id, p.term
+	if n.raft.Propose(txn.Encode()) == nil {
+		n.proposals[p.id] = p
+	} else {
+		p.outcome <- store.Outcome{} // there is no leader to take it
 	}
-	n.mu.Unlock()
-	if err != nil {
-		return 0, fmt.Errorf("%w: %w", ErrNotApplied, err)
-	}
-	signal(n.wake)
-	outcome, err := receive(ctx, n, p.outcome, time.Now())
-	if err != nil {
-		n.mu.Lock()
-		delete(n.proposals, txn.ID)
-		n.mu.Unlock()
+	return p
+}
+
+// Wait returns the entry's index once it has been applied on this node. After
+// any error but ErrNotApplied, it may yet take effect.
+func (p *Proposal) Wait(ctx context.Context) (uint64, error) {
+	switch outcome, err := receive(ctx, p.node, p.outcome, time.Now()); {
+	case err != nil:
+		p.Forget()
 		return 0, err
-	}
-	if !outcome.Applied {
+	case !outcome.Applied:
 		return 0, ErrNotApplied
+	default:
+		return outcome.Index, nil
 	}
-	return outcome.Index, nil
+}
+
+// Forget gives up on learning the outcome.
+func (p *Proposal) Forget() {
+	p.node.mu.Lock()
+	defer p.node.mu.Unlock()
+	delete(p.node.proposals, p.id)
 }
 
 // resolve tells the proposers what update means for them.

@@ -11,6 +11,7 @@ import (
 	"log/slog"
 	"net"
 	"net/http"
+	"runtime/debug"
 	"slices"
 	"time"
 
@@ -139,6 +140,7 @@ func (s *Server) Follow(node *cluster.Node, identity *svid.Identity) (err error)
 	if err := s.Source.SetIndexed(!s.NoIndex); err != nil {
 		return fmt.Errorf("build the index: %w", err)
 	}
+	debug.FreeOSMemory() // reading the state leaves as much garbage as index
 	s.Go(func(ctx context.Context) error { return node.Run(ctx, s.Source.Follow) })
 	s.checks = check.New(check.Config{
 		Source: s.Source, Decisions: s.decisions, Audit: s.Audit,

@@ -67,7 +67,7 @@ func holds(t *rapid.T, snap *store.Snapshot, model state) {
 	for key, value := range snap.Scan(schema.Records) {
 		record := testkit.Must(schema.Decode(key, value))
 		stored[nameOf(record)] = record
-		for _, ref := range schema.Refs(nil, record) {
+		for _, ref := range testkit.Must(schema.Refs(nil, key, value)) {
 			if ref.Linked {
 				want = append(want, schema.LinkKey(ref.Key, key))
 			}

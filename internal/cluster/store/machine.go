@@ -98,7 +98,7 @@ func (m *machine) apply(e Entry) error {
 	case Stage:
 		return m.stage(t)
 	case Commit:
-		return m.commitStage(e.EntryID)
+		return m.commitStage(t, e.EntryID)
 	case Discard:
 		return m.discardStage()
 	}
@@ -123,48 +123,4 @@ func (m *machine) holds(t *Txn) (bool, error) {
 		holds = holds && (m.store.recent.spares(c, t.ReadAt) || c.holds(r))
 	}
 	return holds, r.close()
-}
-
-// stage keeps one part of a large write aside. A first part displaces whatever
-// was staged before.
-func (m *machine) stage(t *Txn) error {
-	if t.Part == 0 {
-		if err := m.discardStage(); err != nil {
-			return err
-		}
-	}
-	return cmp.Or(m.set(prefixStaged+string(numbers(t.Part)), t.Ops.data), m.set(keyStage, numbers(t.StageID, t.Part+1)))
-}
-
-func (m *machine) discardStage() error {
-	staged := Prefix(prefixStaged)
-	return cmp.Or(m.batch.Delete([]byte(keyStage), nil), m.batch.DeleteRange([]byte(staged.Start), []byte(staged.End), nil))
-}
-
-// commitStage turns the staged parts into tables and has Pebble adopt them at
-// once, together with the index applied: that is atomic at any size.
-func (m *machine) commitStage(id EntryID) error {
-	if err := m.flush(); err != nil {
-		return err
-	}
-	tables := m.store.newTables()
-	defer tables.discard()
-	staged := Prefix(prefixStaged)
-	err := cmp.Or(
-		tables.add([]byte(keyApplied), id.encode(), false),
-		tables.add([]byte(keyLastWrite), id.encode(), false),
-		tables.add([]byte(keyStage), nil, true),
-		tables.clear(staged),
-	)
-	snap := m.store.Snapshot()
-	for _, part := range snap.Scan(staged) {
-		if err == nil {
-			err = (&Ops{data: []byte(part)}).each(tables.add)
-		}
-	}
-	if err := cmp.Or(err, snap.Close()); err != nil {
-		return err
-	}
-	m.update.Reload, m.update.Writes, m.store.recent = true, nil, recentKeys{since: id.Index}
-	return tables.ingest()
 }

@@ -15,6 +15,7 @@ import (
 
 	"github.com/cockroachdb/pebble/v2"
 	"github.com/cockroachdb/pebble/v2/bloom"
+	"github.com/cockroachdb/pebble/v2/sstable"
 )
 
 // format is the version of the key layout, of the values, and of log entries.
@@ -35,7 +36,6 @@ const (
 	keyHistory    = "\x03history"
 	keyLastWrite  = "\x03last-write"
 	keyStage      = "\x03stage"
-	prefixStaged  = "\x04"
 
 	firstStateKey = " "
 	endOfKeys     = "\xff"
@@ -46,7 +46,7 @@ const (
 type Store struct {
 	db      *pebble.DB
 	options *pebble.Options
-	scratch string
+	staging string
 	recent  recentKeys // for the goroutine that applies
 }
 
@@ -54,11 +54,14 @@ type Store struct {
 func Open(dir string, log *slog.Logger) (*Store, error) {
 	options := &pebble.Options{
 		FormatMajorVersion: pebble.FormatValueSeparation,
-		CacheSize:          128 << 20,
-		MemTableSize:       16 << 20,
+		CacheSize:          64 << 20,
+		MemTableSize:       32 << 20,
 		Logger:             pebbleLog{log},
 	}
 	options.Levels[0].FilterPolicy = bloom.FilterPolicy(10)
+	// Most of what reaches the top level is log entries, which are about to be dropped.
+	options.Levels[0].Compression = func() *sstable.CompressionProfile { return sstable.NoCompression }
+	options.Levels[1].Compression = func() *sstable.CompressionProfile { return sstable.FastestCompression }
 	options.EnsureDefaults()
 	if err := os.MkdirAll(dir, 0o700); err != nil {
 		return nil, err
@@ -67,25 +70,23 @@ func Open(dir string, log *slog.Logger) (*Store, error) {
 	if err != nil {
 		return nil, fmt.Errorf("open the store in %s: %w", dir, err)
 	}
-	s := &Store{db: db, options: options, scratch: filepath.Join(dir, "scratch")}
-	if err := errors.Join(s.checkFormat(), os.RemoveAll(s.scratch)); err != nil {
+	s := &Store{db: db, options: options, staging: filepath.Join(dir, "staging")}
+	if err := s.Read(s.prepare); err != nil {
 		return nil, errors.Join(fmt.Errorf("open the store in %s: %w", dir, err), db.Close())
 	}
 	return s, nil
 }
 
-func (s *Store) checkFormat() error {
-	snap := s.Snapshot()
-	stamp, ok := snap.Get(keyFormat)
-	switch err := snap.Close(); {
-	case err != nil:
-		return err
-	case !ok:
-		return s.db.Set([]byte(keyFormat), numbers(format), pebble.Sync)
-	case number(stamp, 0) != format:
+func (s *Store) prepare(snap *Snapshot) error {
+	stamp, stamped := snap.Get(keyFormat)
+	stage, _ := snap.Get(keyStage)
+	switch {
+	case snap.Err() != nil:
+		return snap.Err()
+	case stamped && number(stamp, 0) != format:
 		return fmt.Errorf("it has format %d, and this release reads format %d: run a newer release", number(stamp, 0), format)
 	}
-	return nil
+	return errors.Join(s.db.Set([]byte(keyFormat), numbers(format), pebble.Sync), os.MkdirAll(s.staging, 0o700), s.sweepStaging(number(stage, 0)))
 }
 
 // Close releases the database. Every Snapshot must have been closed.

@@ -48,8 +48,7 @@ func (o *Ops) Size() int { return len(o.data) }
 // Continue empties o, to hold the operations that follow those it held.
 func (o *Ops) Continue() { o.data = o.data[:0] }
 
-// each visits the operations; key and value are valid during the call only.
-func (o *Ops) each(visit func(key, value []byte, remove bool) error) error {
+func (o *Ops) each(visit visitor) error {
 	var key []byte
 	for d := (decoder{data: o.data}); len(d.data) > 0; {
 		head, suffix, value := d.uvarint(), d.bytes(), d.bytes()

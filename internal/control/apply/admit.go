@@ -36,9 +36,9 @@ var reservedRoles = []string{"workspace-viewer", "workspace-member", "workspace-
 var errOwnDomain = fmt.Errorf("the domain %q is reserved for Corbel's own users", iam.OwnDomain)
 
 // admit applies the rules that concern one record and this deployment.
-func (b *Batch) admit(c iam.Change, it item) error {
-	if builtin, ok := builtins[it.key]; ok {
-		if builtin != it.value {
+func (b *Batch) admit(c iam.Change, key, value string) error {
+	if builtin, ok := builtins[key]; ok {
+		if builtin != value {
 			return errors.New("is built in, and cannot be changed or deleted")
 		}
 		return nil

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"sync"
 
 	"github.com/corbel-iam/corbel/internal/iam"
 	"github.com/corbel-iam/corbel/internal/problem"
@@ -23,8 +24,6 @@ const (
 	MaxDepth = 256
 
 	maxFaults = 20
-	// bulkRecords is the size from which a write is planned with no other under way.
-	bulkRecords = 5000
 )
 
 // origin is where a record was read. Files count from one: file zero holds the
@@ -33,6 +32,8 @@ type origin struct{ file, line int32 }
 
 // item is a record in its stored form. An empty value deletes it.
 type item struct {
+	// head is the start of the key, by which most items sort without a trip to memory.
+	head       uint64
 	key, value string
 	at         origin
 }
@@ -41,59 +42,58 @@ type item struct {
 type Batch struct {
 	classes []string
 	files   []string
-	items   []item
-	sorted  bool
 	faults  faults
+
+	open     *chunk
+	full     []*chunk
+	decoding sync.WaitGroup
+
+	// items is every record, in order of key, once the batch is sealed.
+	items []item
 }
 
 // NewBatch returns an empty batch. classes are the traffic classes that a
 // caller may name, beyond the two built in.
 func NewBatch(classes []string) *Batch {
-	return &Batch{classes: append([]string{iam.ClassCore, iam.ClassIntegration}, classes...)}
+	return &Batch{classes: append([]string{iam.ClassCore, iam.ClassIntegration}, classes...), open: newChunk()}
 }
 
 // Builtins returns the batch that brings a store's built-in records up to date.
 func Builtins() *Batch {
-	b := new(Batch)
+	b := NewBatch(nil)
 	for key, value := range builtins {
-		b.items = append(b.items, item{key: key, value: value})
+		b.open.add(key, value, origin{})
 	}
 	return b
 }
 
 // Bulk reports that the batch is too large to be planned beside other writes.
-func (b *Batch) Bulk() bool { return len(b.items) >= bulkRecords }
+func (b *Batch) Bulk() bool { return len(b.full) > 0 }
 
 // Add adds a record that did not come from a file. Any fault is reported by Plan.
-func (b *Batch) Add(c iam.Change) { b.add(c, origin{line: 1}) }
+func (b *Batch) Add(c iam.Change) { b.addTo(b.open, c, origin{line: 1}) }
 
-func (b *Batch) add(c iam.Change, at origin) {
-	if err := c.Normalize(); err != nil {
-		b.faults.add(at, fmt.Errorf("%s: %w", c.Record.Kind(), err))
-		return
-	}
-	it := item{key: schema.Key(c.Record), at: at}
-	var err error
-	if !c.Delete {
-		it.value, err = schema.Value(c.Record)
-	}
-	if err = cmp.Or(err, b.admit(c, it)); err != nil {
-		b.faults.add(at, fmt.Errorf("%s: %w", schema.Describe(it.key), err))
-		return
-	}
-	b.items, b.sorted = append(b.items, it), false
-}
-
-// sort orders the items by key, and leaves one for each.
-func (b *Batch) sort() error {
-	if b.sorted {
+// seal orders the items by key, and leaves one for each. Nothing can be added after it.
+func (b *Batch) seal() error {
+	if b.open == nil {
 		return nil
 	}
-	slices.SortFunc(b.items, func(x, y item) int {
-		if order := strings.Compare(x.key, y.key); order != 0 {
-			return order
+	b.decode(b.open)
+	b.decoding.Wait()
+	var lists [][]item
+	for _, c := range append(b.full, b.open) {
+		lists, c.items = append(lists, c.items), nil
+		for _, f := range c.faults.first {
+			b.faults.add(f.at, f.err)
 		}
-		return x.at.compare(y.at)
+		b.faults.count += c.faults.count - len(c.faults.first)
+	}
+	b.items, b.open = slices.Concat(lists...), nil
+	slices.SortFunc(b.items, func(x, y item) int {
+		if x.head != y.head {
+			return cmp.Compare(x.head, y.head)
+		}
+		return cmp.Or(strings.Compare(x.key, y.key), x.at.compare(y.at))
 	})
 	kept := b.items[:0]
 	for _, it := range b.items {
@@ -112,7 +112,7 @@ func (b *Batch) sort() error {
 			b.faults.add(it.at, fmt.Errorf("%s disagrees with the record at %s", schema.Describe(it.key), b.where(first.at)))
 		}
 	}
-	b.items, b.sorted = kept, true
+	b.items = kept
 	return nil
 }
 

@@ -34,7 +34,7 @@ type planner struct {
 // it would change. If the batch is at fault, the error is a bad_request
 // problem that names lines and causes.
 func (b *Batch) Plan(r store.Reader, now iam.Instant) (*Plan, error) {
-	if err := cmp.Or(b.sort(), b.report(&b.faults)); err != nil {
+	if err := cmp.Or(b.seal(), b.report(&b.faults)); err != nil {
 		return nil, err
 	}
 	p := &planner{stored: r, now: now, changes: make([]change, len(b.items)), implied: make(map[string]*change)}
@@ -48,7 +48,7 @@ func (b *Batch) Plan(r store.Reader, now iam.Instant) (*Plan, error) {
 	}
 	p.cascade()
 	plan := &Plan{changes: p.changes, links: p.link()}
-	if p.faults.count == 0 {
+	if p.checkRevocations(); p.faults.count == 0 {
 		p.checkProjects()
 		p.checkRoles()
 		p.checkOperations()

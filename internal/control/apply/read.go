@@ -63,17 +63,6 @@ func (f *failureNoter) Read(p []byte) (int, error) {
 
 var errRecordTooLarge = fmt.Errorf("a record is over the limit of %d bytes", MaxRecordBytes)
 
-func (b *Batch) addJSON(record []byte, at origin) {
-	var c iam.Change
-	if len(record) > MaxRecordBytes {
-		b.faults.add(at, errRecordTooLarge)
-	} else if err := c.UnmarshalJSON(record); err != nil {
-		b.faults.add(at, err)
-	} else {
-		b.add(c, at)
-	}
-}
-
 // readJSON takes any run of records and arrays of records, however they are laid out in lines.
 func (b *Batch) readJSON(r io.Reader, file int32) {
 	lines := &lineCounter{Reader: r, line: 1}

@@ -14,10 +14,8 @@ type referent struct {
 	edits []linkEdit
 }
 
-type linkEdit struct {
-	change int32
-	remove bool
-}
+// linkEdit is the index of the change whose link is added; complemented, removed.
+type linkEdit int32
 
 // link checks that no reference dangles, and works out which links change.
 func (p *planner) link() map[string]*referent {
@@ -31,23 +29,26 @@ func (p *planner) link() map[string]*referent {
 		return r
 	}
 	var refs []schema.Ref
+	refsOf := func(key, value string) []schema.Ref {
+		if value == "" {
+			return nil
+		}
+		var err error
+		refs, err = schema.Refs(refs[:0], key, value)
+		p.fail(err)
+		return refs
+	}
 	for i := range p.changes {
-		c := &p.changes[i]
-		if c.before != "" && c.effective() {
-			refs = schema.Refs(refs[:0], decode[iam.Record](p, c.key, c.before))
-			for _, ref := range refs {
+		c, add := &p.changes[i], linkEdit(i)
+		if c.effective() {
+			for _, ref := range refsOf(c.key, c.before) {
 				if ref.Linked {
 					r := referentOf(ref.Key)
-					r.edits = append(r.edits, linkEdit{int32(i), true})
+					r.edits = append(r.edits, ^add)
 				}
 			}
 		}
-		record := decode[iam.Record](p, c.key, c.after)
-		if revocation, ok := record.(*iam.Revocation); ok {
-			p.checkRevoked(c, revocation)
-		}
-		refs = schema.Refs(refs[:0], record)
-		for _, ref := range refs {
+		for _, ref := range refsOf(c.key, c.after) {
 			r := referentOf(ref.Key)
 			if !r.checked {
 				r.checked, r.exists = true, p.after(ref.Key) != ""
@@ -56,21 +57,27 @@ func (p *planner) link() map[string]*referent {
 			case !r.exists:
 				p.dangles(c, ref)
 			case !ref.Linked || !c.effective():
-			case last >= 0 && r.edits[last].change == int32(i):
+			case c.before != "" && last >= 0 && r.edits[last] == ^add:
 				r.edits = r.edits[:last] // it was there before, and stays
 			default:
-				r.edits = append(r.edits, linkEdit{int32(i), false})
+				r.edits = append(r.edits, add)
 			}
 		}
 	}
 	return referents
 }
 
-// checkRevoked rejects a revocation of a user who never was, since a mistyped
+// checkRevocations rejects a revocation of a user who never was, since a mistyped
 // id would otherwise revoke nothing and look like success.
-func (p *planner) checkRevoked(c *change, r *iam.Revocation) {
-	if key := schema.Key(&iam.User{ID: r.UserID}); r.UserID != "" && !r.UserDeleted && p.after(key) == "" {
-		p.dangles(c, schema.Ref{Field: "user_id", Key: key})
+func (p *planner) checkRevocations() {
+	for _, c := range p.ofKind(iam.KindRevocation) {
+		r := decode[*iam.Revocation](p, c.key, c.after)
+		if r == nil || r.UserID == "" || r.UserDeleted {
+			continue
+		}
+		if key := schema.Key(&iam.User{ID: r.UserID}); p.after(key) == "" {
+			p.dangles(&c, schema.Ref{Field: "user_id", Key: key})
+		}
 	}
 }
 

@@ -64,9 +64,16 @@ func (p *Plan) Ops() iter.Seq[store.Op] {
 				return
 			}
 		}
+		var froms []string
 		for _, to := range slices.Sorted(maps.Keys(p.links)) {
-			for _, edit := range p.links[to].edits {
-				if !yield(store.Op{Key: schema.LinkKey(to, p.changes[edit.change].key), Delete: edit.remove}) {
+			// The keys lie all over memory, and a loop that only fetches them overlaps its waits.
+			edits := p.links[to].edits
+			froms = froms[:0]
+			for _, edit := range edits {
+				froms = append(froms, p.changes[max(edit, ^edit)].key)
+			}
+			for i, from := range froms {
+				if !yield(store.Op{Key: schema.LinkKey(to, from), Delete: edits[i] < 0}) {
 					return
 				}
 			}

@@ -20,6 +20,8 @@ import (
 const (
 	// entryBytes is the size past which a write is staged in parts.
 	entryBytes = 4 << 20
+	// partsInFlight lets encoding, logging and applying overlap.
+	partsInFlight = 3
 	// maxWriters bounds the writes in flight on one node.
 	maxWriters = 1024
 	// A write that has been overtaken this often waits until it can run alone.
@@ -118,41 +120,45 @@ func (w *Writer) attempt(ctx context.Context, alone, current bool, plan Plan) (u
 // send proposes ops in final or, if they do not fit, in stages that final commits.
 func (w *Writer) send(ctx context.Context, ops iter.Seq[store.Op], final *store.Txn) (index uint64, err error) {
 	part := &store.Txn{Step: store.Stage, StageID: cluster.RandomID()}
-	defer func() {
-		if err != nil && part.Part > 0 {
-			// Only to free the space: a stage that is left takes no effect.
-			_, _ = w.propose(context.WithoutCancel(ctx), &store.Txn{Step: store.Discard, StageID: part.StageID})
+	var inFlight []*cluster.Proposal
+	// settle waits until no more than keep proposals are in flight.
+	settle := func(keep int) {
+		for ; err == nil && len(inFlight) > keep; inFlight = inFlight[1:] {
+			if index, err = inFlight[0].Wait(ctx); err != nil && !errors.Is(err, cluster.ErrNotApplied) {
+				err = problem.New(problem.Unavailable, "the write was not confirmed, and may yet take effect: it is safe to repeat")
+			}
 		}
-	}()
-	stage := func() error {
-		_, err := w.propose(ctx, part)
+	}
+	stage := func() {
+		inFlight = append(inFlight, w.node.Propose(part))
 		part.Part++
 		part.Ops.Continue()
-		return err
 	}
 	for op := range ops {
 		if part.Ops.Size() >= entryBytes {
-			err = stage()
+			stage()
+			settle(partsInFlight)
 		}
-		if err := cmp.Or(err, part.Ops.Add(op)); err != nil {
-			return 0, err
+		if err = cmp.Or(err, part.Ops.Add(op)); err != nil {
+			break
 		}
 	}
-	if part.Part == 0 {
+	if err == nil && part.Part > 0 {
+		stage()
+		settle(0)
+		final.Step, final.StageID, final.Part = store.Commit, part.StageID, part.Part
+	} else {
 		final.Step, final.Ops = store.Write, part.Ops
-		return w.propose(ctx, final)
 	}
-	if err := stage(); err != nil {
-		return 0, err
+	if err == nil {
+		inFlight = append(inFlight, w.node.Propose(final))
+		settle(0)
 	}
-	final.Step, final.StageID, final.Part = store.Commit, part.StageID, part.Part
-	return w.propose(ctx, final)
-}
-
-func (w *Writer) propose(ctx context.Context, txn *store.Txn) (uint64, error) {
-	index, err := w.node.Propose(ctx, txn)
-	if err != nil && !errors.Is(err, cluster.ErrNotApplied) {
-		return 0, problem.New(problem.Unavailable, "the write was not confirmed, and may yet take effect: it is safe to repeat")
+	if err != nil && part.Part > 0 {
+		// Only to free the space: a stage that is left takes no effect.
+		for _, p := range append(inFlight, w.node.Propose(&store.Txn{Step: store.Discard, StageID: part.StageID})) {
+			p.Forget()
+		}
 	}
 	return index, err
 }

@@ -96,10 +96,11 @@ func (s *Service) List(ctx context.Context, by svid.Peer, q Query) (page Page, e
 		page.Version = s.Source.Version(snap.Applied().Index)
 		for key, value := range q.candidates(snap, schema.OfKind(q.Kind).After(string(after))) {
 			record, err := schema.Decode(key, value)
+			refs, _ := schema.Refs(nil, key, value) // it fails only where Decode does
 			switch {
 			case err != nil:
 				return err
-			case !q.matches(record):
+			case !q.matches(record, refs):
 			case len(page.Records) == q.Limit:
 				page.Next = base64.RawURLEncoding.EncodeToString([]byte(schema.Key(page.Records[q.Limit-1].Record)))
 				return nil
@@ -125,8 +126,7 @@ func (q Query) candidates(r store.Reader, span store.Range) iter.Seq2[string, st
 	}
 }
 
-func (q Query) matches(record iam.Record) bool {
-	refs := schema.Refs(nil, record)
+func (q Query) matches(record iam.Record, refs []schema.Ref) bool {
 	for _, key := range q.RefersTo {
 		if !slices.ContainsFunc(refs, func(ref schema.Ref) bool { return ref.Key == key }) {
 			return false

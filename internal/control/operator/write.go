@@ -47,7 +47,8 @@ func (s *Service) NewBatch() *apply.Batch { return apply.NewBatch(s.Classes) }
 // the write's conditions, so one who loses it meanwhile changes nothing.
 func (s *Service) Apply(ctx context.Context, by svid.Peer, batch *apply.Batch) (Result, error) {
 	if batch.Bulk() {
-		defer func() { go debug.FreeOSMemory() }()
+		// Checks make next to no garbage, so no collection might come for minutes.
+		defer func() { time.AfterFunc(time.Second, debug.FreeOSMemory) }()
 	}
 	event := writeEvent{Write: rand.Text()}
 	index, err := s.Writer.Update(ctx, batch.Bulk(), func(r store.Reader) (_ iter.Seq[store.Op], err error) {

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"runtime/debug"
+	"sync"
 
 	"github.com/go-json-experiment/json"
 
@@ -60,8 +61,10 @@ func (s *Source) Follow(update store.Update) error {
 	for _, ops := range update.Writes {
 		for op := range ops.All() {
 			recompile = recompile || op.Key == schema.PolicyEpoch || op.Key == schema.TrustEpoch
-			if err := feed(s.builder, op); err != nil {
+			if change, err := changeOf(op); err != nil {
 				return err
+			} else if change.Record != nil {
+				s.builder.Apply(change)
 			}
 		}
 	}
@@ -77,35 +80,61 @@ func (s *Source) Follow(update store.Update) error {
 	return s.publish(catalog, update.Applied.Index)
 }
 
-func feed(b *index.Builder, op store.Op) (err error) {
-	if schema.KindOf(op.Key) == "" || schema.EpochOf(op.Key) != "" {
-		return nil
-	}
-	change := iam.Change{Delete: op.Delete}
-	if op.Delete {
+// changeOf decodes op. The change has no Record if op is nothing to the index.
+func changeOf(op store.Op) (change iam.Change, err error) {
+	switch {
+	case schema.KindOf(op.Key) == "" || schema.EpochOf(op.Key) != "":
+	case op.Delete:
+		change.Delete = true
 		change.Record, err = schema.Identify(op.Key)
-	} else {
+	default:
 		change.Record, err = schema.Decode(op.Key, op.Value)
 	}
 	if err != nil {
-		return fmt.Errorf("index the record %q: %w", op.Key, err)
+		err = fmt.Errorf("index the record %q: %w", op.Key, err)
 	}
-	b.Apply(change)
-	return nil
+	return change, err
+}
+
+// build reads every record on this core, while another adds them to an index.
+func build(r store.Reader) (*index.Builder, error) {
+	const runLength = 1024
+	builder, runs := index.NewBuilder(), make(chan []iam.Change, 16)
+	var building sync.WaitGroup
+	defer building.Wait()
+	defer close(runs)
+	building.Go(func() {
+		for run := range runs {
+			for _, change := range run {
+				builder.Apply(change)
+			}
+		}
+	})
+	var run []iam.Change
+	for key, value := range r.Scan(schema.Records) {
+		change, err := changeOf(store.Op{Key: key, Value: value})
+		if err != nil {
+			return nil, err
+		}
+		if change.Record != nil {
+			run = append(run, change)
+		}
+		if len(run) == runLength {
+			runs <- run
+			run = make([]iam.Change, 0, runLength)
+		}
+	}
+	runs <- run
+	return builder, r.Err()
 }
 
 // rebuild reads the whole state. Until it ends, checks get the version before.
 func (s *Source) rebuild() error {
 	return s.store.Read(func(snap *store.Snapshot) error {
-		builder := index.NewBuilder()
-		for key, value := range snap.Scan(schema.Records) {
-			if err := feed(builder, store.Op{Key: key, Value: value}); err != nil {
-				return err
-			}
-		}
+		builder, buildErr := build(snap)
 		applied := snap.Applied().Index
 		catalog, err := s.catalogs.at(snap)
-		if err := cmp.Or(snap.Err(), err); err != nil {
+		if err := cmp.Or(snap.Err(), buildErr, err); err != nil {
 			return err
 		}
 		s.builder = builder

@@ -22,7 +22,7 @@ const (
 	tagProject      = "B"
 	tagUser         = "C"
 	tagGroup        = "D"
-	tagMembership   = "E" // user, group
+	tagMembership   = "E" // key of the user, key of the group
 	tagOperation    = "F"
 	tagRole         = "G"
 	tagGrant        = "H" // key of the target, key of the actor, key of the role or tagPermission
@@ -98,7 +98,7 @@ func Key(record iam.Record) string {
 	case *iam.Group:
 		return tagGroup + r.ID
 	case *iam.Membership:
-		return tagMembership + r.UserID + separator + r.GroupID
+		return tagMembership + tagUser + r.UserID + separator + tagGroup + r.GroupID
 	case *iam.Operation:
 		return tagOperation + r.Name.String()
 	case *iam.Role:
@@ -145,15 +145,15 @@ func Identify(key string) (iam.Record, error) {
 	case tagGroup:
 		return &iam.Group{ID: id}, nil
 	case tagMembership:
-		user, group, _ := strings.Cut(id, separator)
-		return &iam.Membership{UserID: user, GroupID: group}, nil
+		user, group, _ := parts(key)
+		return &iam.Membership{UserID: strings.TrimPrefix(user, tagUser), GroupID: strings.TrimPrefix(group, tagGroup)}, nil
 	case tagOperation:
 		name, err := iam.ParsePattern(id)
 		return &iam.Operation{Name: name}, err
 	case tagRole:
 		return &iam.Role{ID: id}, nil
 	case tagGrant:
-		return identifyGrant(id)
+		return identifyGrant(key)
 	case tagServiceGrant:
 		return &iam.ServiceGrant{ID: id}, nil
 	case tagRevocation:
@@ -169,9 +169,15 @@ func Identify(key string) (iam.Record, error) {
 	return nil, errMalformed
 }
 
-func identifyGrant(id string) (iam.Record, error) {
-	target, rest, _ := strings.Cut(id, separator)
-	actor, right, _ := strings.Cut(rest, separator)
+// parts splits the key of a grant or a membership into the keys it is made of.
+func parts(key string) (first, second, third string) {
+	first, rest, _ := strings.Cut(key[1:], separator)
+	second, third, _ = strings.Cut(rest, separator)
+	return first, second, third
+}
+
+func identifyGrant(key string) (iam.Record, error) {
+	target, actor, right := parts(key)
 	if target == "" || actor == "" || right == "" {
 		return nil, errMalformed
 	}

@@ -17,8 +17,24 @@ type Ref struct {
 	Linked bool
 }
 
-// Refs appends the references of a record.
-func Refs(refs []Ref, record iam.Record) []Ref {
+// Refs appends the references of a stored record.
+func Refs(refs []Ref, key, value string) ([]Ref, error) {
+	switch key[:1] {
+	case tagMembership:
+		user, group, _ := parts(key)
+		return append(refs, Ref{"user_id", user, false}, Ref{"group_id", group, true}), nil
+	case tagGrant:
+		target, actor, right := parts(key)
+		if refs = append(refs, Ref{"target", target, false}, Ref{"actor", actor, true}); strings.HasPrefix(right, tagRole) {
+			refs = append(refs, Ref{"role_id", right, true})
+		}
+		return refs, nil
+	}
+	record, err := Decode(key, value)
+	return refsOf(refs, record), err
+}
+
+func refsOf(refs []Ref, record iam.Record) []Ref {
 	ids := func(field, tag string, ids ...string) {
 		for _, id := range ids {
 			if id != "" {
@@ -26,9 +42,9 @@ func Refs(refs []Ref, record iam.Record) []Ref {
 			}
 		}
 	}
-	targets := func(field string, linked bool, targets ...iam.Target) {
+	targets := func(field string, targets ...iam.Target) {
 		for _, t := range targets {
-			refs = append(refs, Ref{field, TargetKey(t), linked && t != iam.System})
+			refs = append(refs, Ref{field, TargetKey(t), t != iam.System})
 		}
 	}
 	switch r := record.(type) {
@@ -39,24 +55,17 @@ func Refs(refs []Ref, record iam.Record) []Ref {
 		ids("domain_id", tagDomain, r.DomainID)
 	case *iam.Group:
 		ids("domain_id", tagDomain, r.DomainID)
-	case *iam.Membership:
-		refs = append(refs, Ref{"user_id", tagUser + r.UserID, false})
-		ids("group_id", tagGroup, r.GroupID)
 	case *iam.Role:
 		ids("domain_id", tagDomain, r.DomainID)
 		ids("implies", tagRole, r.Implies...)
-	case *iam.Grant:
-		refs = append(refs, Ref{"actor", ActorKey(r.Actor), true})
-		ids("role_id", tagRole, r.RoleID)
-		targets("target", false, r.Target)
 	case *iam.ServiceGrant:
 		ids("user_id", tagUser, r.UserID)
 		ids("project_id", tagProject, r.ProjectID)
 		ids("role_ids", tagRole, r.RoleIDs...)
 	case *iam.Issuer:
-		targets("speaks_for", true, r.SpeaksFor...)
+		targets("speaks_for", r.SpeaksFor...)
 	case *iam.Caller:
-		targets("targets", true, r.Targets...)
+		targets("targets", r.Targets...)
 		ids("user_id", tagUser, r.UserID)
 	}
 	return refs
@@ -74,7 +83,7 @@ func GrantsOnTo(t iam.Target, a iam.Actor) store.Range { return store.Prefix(gra
 
 // MembershipsOf is the range of a user's memberships.
 func MembershipsOf(userID string) store.Range {
-	return store.Prefix(tagMembership + userID + separator)
+	return store.Prefix(tagMembership + tagUser + userID + separator)
 }
 
 // Referrers yields, in order, the keys within span of the records that refer to
@@ -85,7 +94,7 @@ func Referrers(r store.Reader, key string, span store.Range) iter.Seq[string] {
 	case tagSystem, tagDomain, tagProject:
 		own = tagGrant + key + separator
 	case tagUser:
-		own = tagMembership + key[1:] + separator
+		own = tagMembership + key + separator
 	}
 	return func(yield func(string) bool) {
 		links := func(start, end string) bool {
