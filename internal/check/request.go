@@ -49,7 +49,7 @@ func (r *request) operationsOf(question int) []string {
 // parser reads requests. Its first error sticks, and ends every loop.
 //
 // It runs on jx, which reads a batch in a third of the time that JSON v2 takes,
-// but checks neither UTF-8 nor repeated members; those checks are here.
+// but checks neither Unicode nor repeated members; those checks are here.
 type parser struct {
 	request
 	dec       jx.Decoder
@@ -73,8 +73,9 @@ type question struct {
 func (p *parser) parse(body []byte) error {
 	p.request = request{targets: p.targets[:0], spans: p.spans[:0], operations: p.operations[:0]}
 	p.decisions, p.err = 0, nil
-	if p.dec.ResetBytes(body); !utf8.Valid(body) {
-		p.bad("malformed JSON: invalid UTF-8")
+	p.dec.ResetBytes(body)
+	if !utf8.Valid(body) || bytes.Contains(body, []byte(`\u`)) && !jsontext.Value(body).IsValid(jsontext.AllowDuplicateNames(true)) {
+		p.bad("malformed JSON, or text that is not Unicode")
 	}
 	var single question
 	var hasSubject, hasSingle bool

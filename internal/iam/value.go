@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"strconv"
+	"strings"
 	"time"
 
 	"github.com/go-json-experiment/json/jsontext"
@@ -33,7 +34,7 @@ func (i Instant) MarshalText() ([]byte, error) { return i.Time().MarshalText() }
 
 // UnmarshalText implements encoding.TextUnmarshaler.
 func (i *Instant) UnmarshalText(b []byte) error {
-	t, err := time.Parse(time.RFC3339, string(b))
+	t, err := time.Parse(time.RFC3339, strings.Replace(string(b), " ", "T", 1)) // RFC 3339 allows either
 	if year := t.UTC().Year(); err != nil || year < 0 || year > 9999 {
 		return fmt.Errorf("%.80q is not a time with a zone, such as 2030-01-01T00:00:00Z", b)
 	}

@@ -188,3 +188,29 @@ func TestCommands(t *testing.T) {
 		return nil
 	}})
 }
+
+// Plain checks take a shorter path than other requests. A client cannot tell.
+func TestOneConnectionCarriesAnyMixOfRequests(t *testing.T) {
+	t.Parallel()
+	s, issuer := example(t)
+	nova, body := s.as("/service/nova"), question(issuer.Token(sub("ada")), "system", list)
+	plain := head(len(body)) + "\r\n" + body
+	const allowed = `"allowed":true`
+	for _, other := range [][2]string{
+		{plain, allowed},
+		{head(1) + "\r\n{", `"bad_request"`},
+		{head(0) + "\r\n", `"bad_request"`},
+		{"GET /metrics HTTP/1.1\r\nHost: corbel\r\n\r\n", "corbel_lag_seconds"},
+		{head(len(body)) + "X-Long: " + strings.Repeat("x", 9000) + "\r\n\r\n" + body, allowed},
+		{fmt.Sprintf("POST %s HTTP/1.1\r\nHost: corbel\r\nTransfer-Encoding: chunked\r\n\r\n%x\r\n%s\r\n0\r\n\r\n", check.CheckPath, len(body), body), allowed},
+	} {
+		replies := bufio.NewReader(nova.dial(plain + other[0] + plain))
+		for _, want := range []string{allowed, other[1], allowed} {
+			resp, err := http.ReadResponse(replies, nil)
+			testkit.OK(t, err)
+			contains(t, string(testkit.Must(io.ReadAll(resp.Body))), want)
+			testkit.OK(t, resp.Body.Close())
+		}
+	}
+	contains(t, string(testkit.Must(io.ReadAll(nova.dial(head(len(body))+"Content-Length: 1\r\n\r\n"+body)))), "400 Bad Request")
+}

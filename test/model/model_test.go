@@ -6,7 +6,6 @@ import (
 	"errors"
 	"iter"
 	"math/rand/v2"
-	"os"
 	"slices"
 	"testing"
 	"time"
@@ -127,10 +126,10 @@ func agrees(t *rapid.T, g generator, e *decide.Evaluator, graphs map[string]deci
 }
 
 func TestEvaluatorIndexAndStoreFollowTheModel(t *testing.T) {
-	root, seen := t.TempDir(), make(map[string]int)
+	tempDir, seen := t.TempDir, make(map[string]int)
 	rapid.Check(t, func(t *rapid.T) {
 		g := generator{rand.New(rand.NewPCG(rapid.Uint64().Draw(t, "seed"), 0)), iam.InstantOf(time.Unix(1_800_000_000, 0))}
-		dir := testkit.Must(os.MkdirTemp(root, ""))
+		dir := tempDir()
 		sys := start(t, dir)
 		defer func() { sys.stop() }()
 		model := make(state)

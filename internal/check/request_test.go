@@ -1,0 +1,115 @@
+package check
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/go-json-experiment/json"
+	"github.com/go-json-experiment/json/jsontext"
+
+	"github.com/corbel-iam/corbel/internal/iam"
+	"github.com/corbel-iam/corbel/internal/testkit"
+)
+
+type plainQuestion struct {
+	Target     map[string]string `json:"target"`
+	Operations []string          `json:"operations"`
+}
+
+// plainRequest is a request as strict, reflective decoding reads it.
+type plainRequest struct {
+	Subject struct {
+		Credential *string `json:"credential"`
+		Sub        string  `json:"sub"`
+		iam.ChainClaims
+	} `json:"subject"`
+	plainQuestion
+	Checks     []plainQuestion `json:"checks"`
+	MinVersion *iam.Version    `json:"min_version"`
+}
+
+// Whatever the parser accepts, a strict decoder accepts and reads alike.
+func FuzzRequest(f *testing.F) {
+	for _, body := range []string{
+		`{"subject":{"credential":"a.b.c","act": {"sub":"x"}},"target":{"project_id":"p\u00e9\n"},"operations":["a","b","a"],"min_version":{"identity":"raft:1@h"}}`,
+		` {"checks":[{"operations":null,"target":{"system":"all"}},{"target":{"domain_id":"d"},"operations":["\ud83d\ude00"]}],"subject":{"sub":"u"}} `,
+		`{"subject":{},"target":{"project_id":"a","project_\u0069d":"b"}}`,
+		`{"subject":{},"target":{"project_id":"\ud800"}}`,
+		`{"subject":{"act":{"a":1,"a":2}},"target":{"system":"all"},}`,
+		`{"subject":{},"checks":[{"target":{"system":"all"}},]}`,
+	} {
+		f.Add([]byte(body))
+	}
+	f.Fuzz(func(t *testing.T, body []byte) {
+		var p parser
+		if p.parse(body) != nil {
+			return
+		}
+		var want plainRequest
+		testkit.OK(t, json.Unmarshal(body, &want, json.RejectUnknownMembers(true)))
+		if !p.batch {
+			want.Checks = []plainQuestion{want.plainQuestion}
+		}
+		if len(want.Checks) != len(p.targets) || p.sub != want.Subject.Sub || (p.credential == nil) != (want.Subject.Credential == nil) ||
+			p.credential != nil && string(p.credential) != *want.Subject.Credential ||
+			string(testkit.JSON(p.claims)) != string(testkit.JSON(want.Subject.ChainClaims)) || fmt.Sprint(p.minVersion) != fmt.Sprint(want.MinVersion) {
+			t.Fatalf("got %+v, want %+v", p.request, want)
+		}
+		for i, q := range want.Checks {
+			target := map[iam.TargetKind][2]string{
+				iam.SystemTarget: {"system", "all"}, iam.DomainTarget: {"domain_id", p.targets[i].ID}, iam.ProjectTarget: {"project_id", p.targets[i].ID},
+			}[p.targets[i].Kind]
+			got := slices.Sorted(slices.Values(p.operationsOf(i)))
+			if len(q.Target) != 1 || q.Target[target[0]] != target[1] || !slices.Equal(got, slices.Compact(slices.Sorted(slices.Values(q.Operations)))) {
+				t.Errorf("check %d is %v %q, want %+v", i, p.targets[i], got, q)
+			}
+		}
+	})
+}
+
+func TestManyOperationsAreEachAskedOnce(t *testing.T) {
+	var names []string
+	for i := range 100 {
+		names = append(names, fmt.Sprint(i%40))
+	}
+	if got := distinct(slices.Clone(names)); !slices.Equal(got, names[:40]) {
+		t.Errorf("got %q", got)
+	}
+}
+
+// Users' text stays text in the log, and no decision is left out of it.
+func FuzzLogLine(f *testing.F) {
+	f.Add("a\"b\n\\", "\x7f\u2028é", uint8(40))
+	f.Fuzz(func(t *testing.T, operation, id string, n uint8) {
+		operation, id = strings.ToValidUTF8(operation, ""), strings.ToValidUTF8(id, "")
+		var l logLine
+		var want, got []string
+		l.begin(iam.Instant(1<<60).Time(), id)
+		l.beginDecisions([]byte("{}"))
+		for i := range int(n) {
+			o := outcome{name: allowed, operation: fmt.Sprint(operation, i%20)}
+			l.add(o, iam.Target{Kind: iam.ProjectTarget, ID: id})
+			want = append(want, o.operation+"project:"+id)
+		}
+		l.endDecisions()
+		var line struct {
+			Decisions []struct {
+				Operation string   `json:"operation"`
+				Targets   []string `json:"targets"`
+			} `json:"decisions"`
+		}
+		text := jsontext.Value(l.end())
+		testkit.OK(t, json.Unmarshal(text, &line))
+		for _, entry := range line.Decisions {
+			for _, target := range entry.Targets {
+				got = append(got, entry.Operation+target)
+			}
+		}
+		slices.Sort(want)
+		if slices.Sort(got); !slices.Equal(got, want) || strings.Count(string(text), "\n") != 1 {
+			t.Errorf("the line is %s", text)
+		}
+	})
+}
