@@ -6,6 +6,7 @@ import (
 	"io"
 	"net/http"
 	"strconv"
+	"sync/atomic"
 
 	"github.com/alecthomas/kong"
 
@@ -16,6 +17,7 @@ type options struct {
 	Listen string `required:"" help:"Address to listen on."`
 	SVID   string `required:"" name:"svid" type:"existingdir" help:"Folder of the server's SVID."`
 	Reply  []byte `required:"" type:"filecontent" help:"File that holds the reply."`
+	Verify bool   `help:"Verify one Ed25519 signature for each request."`
 }
 
 func main() {
@@ -42,5 +44,31 @@ func serve(o options) error {
 			_, _ = w.Write(o.Reply) // The client reports a broken connection.
 		}),
 	}
+	if o.Verify {
+		if server.Handler, err = verifying(server.Handler); err != nil {
+			return err
+		}
+	}
 	return server.ListenAndServeTLS("", "")
+}
+
+// verifying verifies a signature before each request. It takes turns among many, as a server
+// of new tokens would, so that the processor cannot learn the branches of one.
+func verifying(next http.Handler) (http.Handler, error) {
+	issuer, err := checkapi.NewIssuer()
+	if err != nil {
+		return nil, err
+	}
+	signatures, err := issuer.Signatures(1000)
+	if err != nil {
+		return nil, err
+	}
+	var turn atomic.Uint64
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if err := signatures[turn.Add(1)%uint64(len(signatures))].Verify(); err != nil {
+			http.Error(w, err.Error(), http.StatusInternalServerError)
+			return
+		}
+		next.ServeHTTP(w, r)
+	}), nil
 }

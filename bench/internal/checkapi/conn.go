@@ -13,6 +13,7 @@ import (
 	"net/http/httputil"
 	"path/filepath"
 	"strconv"
+	"strings"
 	"time"
 
 	"github.com/spiffe/go-spiffe/v2/bundle/x509bundle"
@@ -79,8 +80,23 @@ func post(path, contentType string, body []byte) []byte {
 		path, contentType, len(body), body)
 }
 
+// RefusalError is a reply with any status but 200.
+type RefusalError struct {
+	statusLine, body string
+}
+
+func (e *RefusalError) Error() string {
+	return fmt.Sprintf("refused with %q: %s", e.statusLine, e.body)
+}
+
+// Retryable reports whether err is a refusal with status 503.
+func Retryable(err error) bool {
+	refusal, ok := errors.AsType[*RefusalError](err)
+	return ok && strings.HasPrefix(refusal.statusLine, "HTTP/1.1 503")
+}
+
 // RoundTrip sends a request and returns the reply's body, which is valid until the next call.
-// Any status but 200 is an error.
+// Any status but 200 is a *RefusalError.
 func (c *Conn) RoundTrip(request []byte) ([]byte, error) {
 	if _, err := c.out.Write(request); err != nil {
 		return nil, err
@@ -89,13 +105,14 @@ func (c *Conn) RoundTrip(request []byte) ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
-	var refusal string
+	var refusal *RefusalError
 	if !bytes.HasPrefix(line, []byte("HTTP/1.1 200")) {
-		refusal = strconv.Quote(string(bytes.TrimSpace(line)))
+		refusal = &RefusalError{statusLine: string(bytes.TrimSpace(line))}
 	}
 	body, err := c.readBody()
-	if refusal != "" {
-		return nil, errors.Join(fmt.Errorf("refused with %s: %s", refusal, body), err)
+	if refusal != nil {
+		refusal.body = string(body)
+		return nil, errors.Join(refusal, err)
 	}
 	return body, err
 }

@@ -65,24 +65,48 @@ func (is *Issuer) Tokens(users []*cloud.Actor) ([]string, error) {
 	return tokens, group.Wait()
 }
 
+// Signature is the signed part of a token, with all that it takes to verify it.
+type Signature struct {
+	key               ed25519.PublicKey
+	signed, signature []byte
+}
+
+// Verify calls ed25519.Verify.
+func (s Signature) Verify() error {
+	if !ed25519.Verify(s.key, s.signed, s.signature) {
+		return errors.New("own signature does not verify")
+	}
+	return nil
+}
+
+// Signatures returns the signatures of count new tokens.
+func (is *Issuer) Signatures(count int) ([]Signature, error) {
+	signatures := make([]Signature, count)
+	for i := range signatures {
+		token, err := is.token(rand.Text())
+		if err != nil {
+			return nil, err
+		}
+		signed := []byte(token[:strings.LastIndexByte(token, '.')])
+		signatures[i] = Signature{is.public, signed, ed25519.Sign(is.private, signed)}
+	}
+	return signatures, nil
+}
+
 // TimeVerify returns the mean time that ed25519.Verify takes on one core, for a token's bytes.
 func (is *Issuer) TimeVerify() (time.Duration, error) {
 	const samples, repeats = 100, 20
-	var total time.Duration
-	for range samples {
-		token, err := is.token(rand.Text())
-		if err != nil {
-			return 0, err
-		}
-		signed := []byte(token[:strings.LastIndexByte(token, '.')])
-		signature := ed25519.Sign(is.private, signed)
-		start := time.Now()
+	signatures, err := is.Signatures(samples)
+	if err != nil {
+		return 0, err
+	}
+	start := time.Now()
+	for _, signature := range signatures {
 		for range repeats {
-			if !ed25519.Verify(is.public, signed, signature) {
-				return 0, errors.New("own signature does not verify")
+			if err := signature.Verify(); err != nil {
+				return 0, err
 			}
 		}
-		total += time.Since(start)
 	}
-	return total / (samples * repeats), nil
+	return time.Since(start) / (samples * repeats), nil
 }

@@ -61,21 +61,40 @@ func WriteState(w io.Writer, c *cloud.Cloud, issuer *Issuer) (int, error) {
 	return count, buffered.Flush()
 }
 
-// ChurnRequests returns single-grant writes that change no answer: a grant on each of the
-// projects, then the deletion of each. Sent round and round, every one changes the state.
-func ChurnRequests(projects []*cloud.Target) ([][]byte, error) {
+// ChurnGrants returns a grant on each of the projects to a user whom no question is about.
+func ChurnGrants(projects ...*cloud.Target) []*cloud.Grant {
 	user := &cloud.Actor{Kind: cloud.User, ID: churnUserID}
-	var requests [][]byte
-	for _, deleting := range []bool{false, true} {
-		for _, project := range projects {
-			r := grantRecord(&cloud.Grant{Actor: user, Role: cloud.Member, Target: project})
-			r.Delete = deleting
-			line, err := json.Marshal(r)
-			if err != nil {
-				return nil, err
-			}
-			requests = append(requests, post("/v4/apply", "application/jsonl", append(line, '\n')))
+	grants := make([]*cloud.Grant, len(projects))
+	for i, project := range projects {
+		grants[i] = &cloud.Grant{Actor: user, Role: cloud.Member, Target: project}
+	}
+	return grants
+}
+
+// ChurnRequests returns a write of each grant, then the deletion of each. Sent round and
+// round, every one changes the state.
+func ChurnRequests(grants []*cloud.Grant) ([][]byte, error) {
+	writes, err := GrantRequests(grants)
+	if err != nil {
+		return nil, err
+	}
+	deletions, err := applyRequests(grants, true)
+	return append(writes, deletions...), err
+}
+
+// GrantRequests returns a write of each grant.
+func GrantRequests(grants []*cloud.Grant) ([][]byte, error) { return applyRequests(grants, false) }
+
+func applyRequests(grants []*cloud.Grant, deleting bool) ([][]byte, error) {
+	requests := make([][]byte, len(grants))
+	for i, g := range grants {
+		r := grantRecord(g)
+		r.Delete = deleting
+		line, err := json.Marshal(r)
+		if err != nil {
+			return nil, err
 		}
+		requests[i] = post("/v4/apply", "application/jsonl", append(line, '\n'))
 	}
 	return requests, nil
 }

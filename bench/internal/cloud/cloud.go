@@ -163,9 +163,30 @@ func (t *Target) addChild(kind Kind, id string) *Target {
 	return child
 }
 
+// AbsentGrants returns up to count distinct grants that the cloud lacks, spread evenly over
+// its users and projects.
+func (c *Cloud) AbsentGrants(count int) []*Grant {
+	grants := make([]*Grant, 0, count)
+	for shift := range c.Projects {
+		for i, user := range c.Users {
+			if len(grants) == count {
+				return grants
+			}
+			if project := c.Projects[(i+shift)%len(c.Projects)]; !user.hasGrantOn(project) {
+				grants = append(grants, &Grant{Actor: user, Role: Member, Target: project, Reach: Self})
+			}
+		}
+	}
+	return grants
+}
+
+func (a *Actor) hasGrantOn(target *Target) bool {
+	return slices.ContainsFunc(a.grants, func(held *Grant) bool { return held.Target == target })
+}
+
 // addGrant adds g, unless its actor already has a grant on its target.
 func (c *Cloud) addGrant(g *Grant) bool {
-	if slices.ContainsFunc(g.Actor.grants, func(held *Grant) bool { return held.Target == g.Target }) {
+	if g.Actor.hasGrantOn(g.Target) {
 		return false
 	}
 	c.Grants = append(c.Grants, g)

@@ -145,6 +145,15 @@ func (p *Process) Stop() error {
 	}
 }
 
+// Kill sends SIGKILL and waits for the process to end.
+func (p *Process) Kill() error {
+	if err := p.cmd.Process.Kill(); err != nil {
+		return p.explain(err)
+	}
+	<-p.exited
+	return nil
+}
+
 // CPU returns the user and system time that the process has used.
 func (p *Process) CPU() (time.Duration, error) {
 	self, err := procfs.NewProc(p.cmd.Process.Pid)

@@ -15,8 +15,10 @@ type goal struct {
 	measured string
 	value    float64
 	limit    limit
-	// void marks a value that was taken under an easier load than the goal states.
+	// void marks a value that was taken while another of the goal's conditions did not hold.
 	void bool
+	// context marks a row that only informs: its limit has a unit and no bound.
+	context bool
 }
 
 type limit struct {
@@ -39,6 +41,8 @@ func (g goal) verdict() string {
 	switch {
 	case math.IsNaN(g.value):
 		return "not measured"
+	case g.context:
+		return ""
 	case g.void, g.limit.atLeast && g.value < g.limit.bound, !g.limit.atLeast && g.value > g.limit.bound:
 		return "**missed**"
 	default:
@@ -54,10 +58,11 @@ func (r *Results) goals() []goal {
 		apply, ready = large.Apply.Seconds(), large.Ready.Seconds()
 		resident, records = float64(large.ResidentBytes)/1e6, float64(large.Records)
 	}
-	return []goal{
+	return append([]goal{
 		rateGoal("Single checks, against the bare server", single, r.find(Bare, Single), 0.75),
 		rateGoal("Single checks, against the best cached peer", single, r.bestCachedPeer(Single), 2),
 		r.newTokenGoal(),
+		r.verificationCost(),
 		{name: "Batches of 1,000, server CPU a decision", value: batch.cpu(), limit: atMost(0.8, " µs")},
 		rateGoal("Batches of 1,000, against the best cached peer", batch, r.bestCachedPeer(Batch1000), 6),
 		latencyGoal("One connection, p50 against the bare server", latency.p50(), bareLatency.p50(), 1.4),
@@ -71,7 +76,7 @@ func (r *Results) goals() []goal {
 		{name: "Large cloud, applied in", measured: whole(records) + " records", value: apply, limit: atMost(30, " s")},
 		{name: "Large cloud, ready after a restart", value: ready, limit: atMost(5, " s")},
 		{name: "Large cloud, resident then", value: resident, limit: atMost(500, " MB")},
-	}
+	}, r.clusterGoals()...)
 }
 
 func (r *Results) bestCachedPeer(scenario Scenario) *Series {
@@ -89,6 +94,17 @@ func (r *Results) newTokenGoal() goal {
 		measured: fmt.Sprintf("%s µs new, %s µs reused, %s µs to verify", figure(fresh), figure(reused), figure(verify)),
 		value:    fresh - reused - verify,
 		limit:    atMost(10, " µs"),
+	}
+}
+
+func (r *Results) verificationCost() goal {
+	verifying, bare := r.find(BareVerifying, Single).cpu(), r.find(Bare, Single).cpu()
+	return goal{
+		name:     "For context, one verification inside the bare server",
+		measured: fmt.Sprintf("%s µs verifying, %s µs bare", figure(verifying), figure(bare)),
+		value:    verifying - bare,
+		limit:    limit{unit: " µs"},
+		context:  true,
 	}
 }
 

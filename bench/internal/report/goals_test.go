@@ -15,6 +15,22 @@ func rounds(rates ...int) []load.Result {
 	return results
 }
 
+func TestFailoverIsJudgedByItsWorstKillAndByRefusals(t *testing.T) {
+	for _, c := range []struct {
+		failover Failover
+		want     string
+	}{
+		{Failover{}, "not measured"},
+		{Failover{Resumed: []time.Duration{time.Second, 2 * time.Second}, Answered: 9}, "met"},
+		{Failover{Resumed: []time.Duration{time.Second, 3 * time.Second, time.Second}, Answered: 9}, "**missed**"},
+		{Failover{Resumed: []time.Duration{time.Second}, Answered: 9, Refused: 1}, "**missed**"},
+	} {
+		if got := c.failover.goal().verdict(); got != c.want {
+			t.Errorf("%+v: got %q, want %q", c.failover, got, c.want)
+		}
+	}
+}
+
 func TestVerdicts(t *testing.T) {
 	results := Results{Series: []*Series{
 		{System: Corbel, Scenario: Single, Rounds: rounds(80, 1, 90)},
@@ -24,18 +40,26 @@ func TestVerdicts(t *testing.T) {
 		{System: Corbel, Scenario: Latency, Rounds: rounds(10)},
 		{System: Corbel, Scenario: LatencyWriting, Rounds: rounds(10), Writes: rounds(500)},
 		{System: Corbel, Scenario: SingleWriting, Rounds: rounds(80), Writes: rounds(300)},
+		{System: BareVerifying, Scenario: Single, Rounds: rounds(10)},
+		{System: Voter, Scenario: Single, Rounds: rounds(100)},
+		{System: Replica, Scenario: Single, Rounds: rounds(94)},
+		{System: ThreeVoters, Scenario: GrantWrites, Rounds: rounds(5000)},
 	}}
 	verdicts := map[string]string{}
 	for _, g := range results.goals() {
 		verdicts[g.name] = g.verdict()
 	}
 	for name, want := range map[string]string{
-		"Single checks, against the bare server":        "met",
-		"Single checks, against the best cached peer":   "**missed**",
-		"p99 with writes against quiet, one connection": "met",
-		"p99 with writes against quiet, saturated":      "**missed**",
-		"Batches of 1,000, server CPU a decision":       "not measured",
-		"Large cloud, resident then":                    "not measured",
+		"Single checks, against the bare server":               "met",
+		"Single checks, against the best cached peer":          "**missed**",
+		"p99 with writes against quiet, one connection":        "met",
+		"p99 with writes against quiet, saturated":             "**missed**",
+		"Batches of 1,000, server CPU a decision":              "not measured",
+		"For context, one verification inside the bare server": "",
+		"Single checks, a replica against a voter":             "**missed**",
+		"Durable single-grant writes":                          "met",
+		"Large cloud, a new replica ready in":                  "not measured",
+		"Large cloud, resident then":                           "not measured",
 	} {
 		if verdicts[name] != want {
 			t.Errorf("%s: got %q, want %q", name, verdicts[name], want)

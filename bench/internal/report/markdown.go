@@ -10,7 +10,7 @@ import (
 	"github.com/dustin/go-humanize"
 )
 
-var sideBySide = []System{Corbel, CorbelNoIndex, CorbelLarge, CorbelHard, Bare, Memcached, OpenFGA, SpiceDB, OpenFGACached, SpiceDBCached}
+var sideBySide = []System{Corbel, CorbelNoIndex, CorbelLarge, CorbelHard, Voter, Replica, Bare, Memcached, OpenFGA, SpiceDB, OpenFGACached, SpiceDBCached}
 
 // Markdown returns the report.
 func (r *Results) Markdown() string {
@@ -23,7 +23,11 @@ func (r *Results) Markdown() string {
 		if math.IsNaN(g.value) {
 			measured, result = "", ""
 		}
-		d.row(g.name, measured, result, g.limit.String(), g.verdict())
+		bound := g.limit.String()
+		if g.context {
+			bound = ""
+		}
+		d.row(g.name, measured, result, bound, g.verdict())
 	}
 
 	d.table("Side by side", "Decisions a second", "Single", "Batch of 50", "Batch of 1,000", "p50, one connection (µs)", "p99, one connection (µs)")
@@ -41,7 +45,7 @@ func (r *Results) Markdown() string {
 		d.row(string(s.Scenario), string(s.System), strconv.Itoa(s.Conns), whole(s.rate()),
 			whole(slices.Min(s.rates())), whole(slices.Max(s.rates())), figure(s.cpu()), figure(s.p50()), figure(s.p99()))
 	}
-	d.WriteString("\nServer CPU leaves out the peers' PostgreSQL. Percentiles are of whole requests.\n")
+	d.WriteString("\nServer CPU leaves out the peers' PostgreSQL. Percentiles are of whole requests. In grant-writes, read writes for decisions; the CPU is that of all nodes.\n")
 
 	d.table("Requests", "Cloud", "Targets a request", "Distinct requests", "Decisions allowed")
 	for _, q := range r.Questions {

@@ -18,6 +18,11 @@ const (
 	CorbelNoIndex System = "Corbel, no index"
 	CorbelLarge   System = "Corbel, large cloud"
 	CorbelHard    System = "Corbel, hard cloud"
+	Voter         System = "Corbel, a voter of three"
+	Replica       System = "Corbel, a replica"
+	OneVoter      System = "Corbel, one voter"
+	ThreeVoters   System = "Corbel, three voters and a replica"
+	BareVerifying System = "bare, verifying a signature"
 	Bare          System = "bare net/http over mTLS"
 	Memcached     System = "memcached, GET of 2 KB"
 	OpenFGA       System = "OpenFGA, no cache"
@@ -38,6 +43,7 @@ const (
 	NewTokens      Scenario = "new-tokens"
 	SingleWriting  Scenario = "single-with-writes"
 	LatencyWriting Scenario = "latency-with-writes"
+	GrantWrites    Scenario = "grant-writes"
 )
 
 // WritesPerSecond is the pace of grant writes in the scenarios that have them.
@@ -75,6 +81,25 @@ type Startup struct {
 	ResidentBytes uint64
 }
 
+// Failover is what clients saw while leaders were killed.
+type Failover struct {
+	// Resumed holds, for each kill, the time until a surviving voter acknowledged a write.
+	Resumed []time.Duration
+	// Answered and Refused count the checks that a replica was sent meanwhile.
+	Answered, Refused int
+	SlowestCheck      time.Duration
+}
+
+// Cluster is what was measured of replication outside the rounds.
+type Cluster struct {
+	// Propagation holds, for each write, the time from its acknowledgement to its effect on a replica.
+	Propagation []time.Duration
+	Failover    Failover
+	// Seed is how long a new replica of the large cloud took to be ready.
+	Seed       time.Duration
+	SeedGrants int
+}
+
 // Results is everything that one run measured.
 type Results struct {
 	// Conditions describes the run's settings and machine in a few sentences.
@@ -85,6 +110,8 @@ type Results struct {
 	Verify []float64
 	// Large is nil unless the large cloud was loaded.
 	Large *Startup
+	// Cluster is nil unless the cluster was measured.
+	Cluster *Cluster
 }
 
 // find returns a series, or an empty one if it was not measured. The figures of an empty

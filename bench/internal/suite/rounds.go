@@ -24,20 +24,25 @@ var scenarioOrder = []report.Scenario{
 	report.Single, report.NewTokens, report.SingleWriting, report.Latency, report.LatencyWriting, report.Batch50, report.Batch1000,
 }
 
-// measure gives every trial a turn in each round. Every other round runs backwards, so that
-// a drifting machine favours none of them.
+// measure times the planned trials.
 func (r *run) measure(ctx context.Context) error {
 	slices.SortStableFunc(r.trials, func(a, b *trial) int {
 		return slices.Index(scenarioOrder, a.Scenario) - slices.Index(scenarioOrder, b.Scenario)
 	})
-	for _, t := range r.trials {
+	return r.alternate(ctx, r.trials)
+}
+
+// alternate gives every trial a turn in each round. Every other round runs backwards, so that
+// a drifting machine favours none of them.
+func (r *run) alternate(ctx context.Context, trials []*trial) error {
+	for _, t := range trials {
 		r.results.Series = append(r.results.Series, &t.Series)
 	}
 	// Leave neither the set-up's garbage nor its dirty pages to the first round.
 	runtime.GC()
 	syscall.Sync()
 
-	order := slices.Clone(r.trials)
+	order := slices.Clone(trials)
 	for round := range r.Rounds {
 		slog.Info("measuring", "round", round+1, "of", r.Rounds)
 		for _, t := range order {

@@ -39,6 +39,9 @@ func (r *run) setUp(ctx context.Context) (err error) {
 	if r.issuer, err = checkapi.NewIssuer(); err != nil {
 		return err
 	}
+	if err := r.findDataplane(ctx); err != nil {
+		return err
+	}
 	shape := baseShapes[r.Cloud]
 	// The large cloud goes first, so that nothing else is running while its load is timed.
 	if r.measures("large") {
@@ -51,14 +54,14 @@ func (r *run) setUp(ctx context.Context) (err error) {
 			return err
 		}
 	}
-	base := r.newDataset(r.Cloud, shape)
+	r.base = r.newDataset(r.Cloud, shape)
 	if r.measures("no-index") {
-		if err := r.setUpVariant(ctx, report.CorbelNoIndex, "no-index", base, r.commonScenarios(), "--no-index"); err != nil {
+		if err := r.setUpVariant(ctx, report.CorbelNoIndex, "no-index", r.base, r.commonScenarios(), "--no-index"); err != nil {
 			return err
 		}
 	}
-	for _, step := range []func(context.Context, *dataset) error{r.setUpCorbel, r.setUpMemcached, r.setUpPeers} {
-		if err := step(ctx, base); err != nil {
+	for _, step := range []func(context.Context, *dataset) error{r.setUpCorbel, r.setUpCluster, r.setUpMemcached, r.setUpPeers} {
+		if err := step(ctx, r.base); err != nil {
 			return err
 		}
 	}
@@ -79,7 +82,8 @@ func (r *run) startCorbel(ctx context.Context, name string, data *dataset, flags
 		}
 	}
 	slog.Info("loading", "system", name)
-	corbel, err = system.StartCorbel(ctx, &r.group, system.CorbelConfig{Name: name, Program: r.Corbel, Flags: flags, Issuer: r.issuer}, data.cloud)
+	config := system.CorbelConfig{Name: name, Program: r.Corbel, Dataplane: r.dataplane, Flags: flags, Issuer: r.issuer}
+	corbel, err = system.StartCorbel(ctx, &r.group, config, data.cloud)
 	if err != nil {
 		return nil, err
 	}
@@ -97,7 +101,7 @@ func (r *run) setUpLarge(ctx context.Context, data *dataset) error {
 		return err
 	}
 	slog.Info("restarted", "system", "large", "ready", startup.Ready, "resident_bytes", startup.ResidentBytes)
-	r.results.Large = startup
+	r.large, r.results.Large = corbel, startup
 	return r.plan(ctx, entrant{name: report.CorbelLarge, system: corbel}, data, r.scaleScenarios())
 }
 
@@ -141,7 +145,10 @@ func (r *run) setUpBare(ctx context.Context, corbel *system.Corbel, data *datase
 	if err != nil {
 		return err
 	}
-	return r.plan(ctx, entrant{name: report.Bare, system: bare}, data, r.commonScenarios())
+	if err := r.plan(ctx, entrant{name: report.Bare, system: bare}, data, r.commonScenarios()); err != nil || !r.runs("new-tokens") {
+		return err
+	}
+	return r.plan(ctx, entrant{name: report.BareVerifying, system: bare.Verifying()}, data, []report.Scenario{report.Single})
 }
 
 func (r *run) setUpMemcached(ctx context.Context, data *dataset) error {

@@ -17,11 +17,12 @@ import (
 	"github.com/corbel-iam/corbel/bench/internal/checkapi"
 	"github.com/corbel-iam/corbel/bench/internal/proc"
 	"github.com/corbel-iam/corbel/bench/internal/report"
+	"github.com/corbel-iam/corbel/bench/internal/system"
 )
 
 // Options are the benchmark's flags.
 type Options struct {
-	Systems    []string `default:"${systems}" enum:"${systems}" help:"Systems to measure; large and hard are Corbel on those clouds."`
+	Systems    []string `default:"${systems}" enum:"${systems}" help:"Systems to measure; large and hard are Corbel on those clouds, and cluster is three voters and a replica."`
 	Scenarios  []string `default:"${scenarios}" enum:"${scenarios}" help:"Scenarios to run. Each brings in those it is compared with."`
 	Cloud      string   `default:"medium" enum:"small,medium" help:"Base cloud. With small, the large and hard clouds shrink tenfold too."`
 	Rounds     int      `default:"5" help:"Rounds to take medians over."`
@@ -29,14 +30,14 @@ type Options struct {
 	Conns      int      `default:"32" help:"Connections for single checks."`
 	BatchConns int      `default:"4" help:"Connections for batches."`
 	Seed       uint64   `default:"1" help:"Seed of the clouds and the requests."`
-	Corbel     string   `type:"existingfile" placeholder:"FILE" help:"Measure this binary instead of building ../cmd/corbel."`
+	Corbel     string   `type:"existingfile" placeholder:"FILE" help:"Measure this binary instead of building ../cmd/corbel; cluster needs corbel-dataplane beside it."`
 	Work       string   `type:"path" placeholder:"DIR" help:"Keep state files, data folders and logs in a new folder inside DIR."`
 	Profiles   string   `type:"path" placeholder:"DIR" help:"Save a CPU profile of Corbel for each scenario, from an extra round."`
 }
 
 // Choices fills the variables in the tags of Options.
 var Choices = map[string]string{
-	"systems":   "corbel,no-index,large,hard,bare,memcached,openfga,spicedb",
+	"systems":   "corbel,no-index,large,hard,cluster,bare,memcached,openfga,spicedb",
 	"scenarios": "single,batch50,batch1000,latency,new-tokens,writes",
 }
 
@@ -58,10 +59,15 @@ func containsAny(chosen, names []string) bool {
 // run is the state of one run of the benchmark.
 type run struct {
 	Options
-	group   proc.Group
-	issuer  *checkapi.Issuer
-	trials  []*trial
-	results report.Results
+	group  proc.Group
+	issuer *checkapi.Issuer
+	trials []*trial
+	base   *dataset
+	// dataplane is the replicas' program. It, cluster and large are set once they are needed.
+	dataplane string
+	cluster   *system.Cluster
+	large     *system.Corbel
+	results   report.Results
 	// temporary lists the folders to remove once every process has stopped.
 	temporary []string
 }
@@ -74,7 +80,7 @@ func Run(ctx context.Context, options Options) (results *report.Results, err err
 		disconnect()
 		err = errors.Join(err, r.cleanUp())
 	}()
-	for _, step := range []func(context.Context) error{r.findPrograms, r.makeWorkDir, r.setUp, r.measure, r.saveProfiles} {
+	for _, step := range []func(context.Context) error{r.findPrograms, r.makeWorkDir, r.setUp, r.measure, r.saveProfiles, r.measureCluster} {
 		if err := step(ctx); err != nil {
 			return nil, err
 		}

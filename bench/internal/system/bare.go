@@ -22,12 +22,21 @@ type Bare struct {
 	program string
 	svidDir string
 	corbel  *Corbel
+	name    string
+	flags   []string
 }
 
 // NewBare readies the program of cmd/bare to stand in for corbel.
 func NewBare(ctx context.Context, program string, corbel *Corbel) (*Bare, error) {
 	svidDir, err := corbel.issue(ctx, "spiffe://corbel.local/service/bare")
-	return &Bare{program, svidDir, corbel}, err
+	return &Bare{program: program, svidDir: svidDir, corbel: corbel, name: "bare"}, err
+}
+
+// Verifying returns the same server, made to verify one signature for each request.
+func (b *Bare) Verifying() *Bare {
+	verifying := *b
+	verifying.name, verifying.flags = "bare-verifying", []string{"--verify"}
+	return &verifying
 }
 
 // Prepare starts a server whose fixed reply is one of Corbel's own, of median length.
@@ -49,7 +58,7 @@ func (b *Bare) Prepare(ctx context.Context, questions []cloud.Question) (*load.W
 	slices.SortFunc(samples, func(x, y sample) int { return cmp.Compare(len(x.body), len(y.body)) })
 	reply := samples[len(samples)/2]
 
-	name := fmt.Sprint("bare-", len(reply.allowed))
+	name := fmt.Sprint(b.name, "-", len(reply.allowed))
 	replyPath := filepath.Join(b.corbel.group.Dir, name+".json")
 	if err := os.WriteFile(replyPath, reply.body, 0o600); err != nil {
 		return nil, err
@@ -59,8 +68,9 @@ func (b *Bare) Prepare(ctx context.Context, questions []cloud.Question) (*load.W
 		return nil, err
 	}
 	server := endpoint{addrs[0].String(), b.corbel.caller.identity}
+	args := append([]string{"--listen", server.addr, "--svid", b.svidDir, "--reply", replyPath}, b.flags...)
 	process, err := b.corbel.group.Serve(ctx,
-		proc.Command{Name: name, Program: b.program, Args: []string{"--listen", server.addr, "--svid", b.svidDir, "--reply", replyPath}},
+		proc.Command{Name: name, Program: b.program, Args: args},
 		func(ctx context.Context) error {
 			_, err := server.ask(ctx, requests[0])
 			return err

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"net/http"
 	"os"
 	"path"
 	"path/filepath"
@@ -30,8 +29,10 @@ type CorbelConfig struct {
 	// Name names its folder and its log.
 	Name    string
 	Program string
-	Flags   []string
-	Issuer  *checkapi.Issuer
+	// Dataplane is the program of its replicas, if it is to have any.
+	Dataplane string
+	Flags     []string
+	Issuer    *checkapi.Issuer
 }
 
 // Corbel is a one-voter Corbel with its default settings, seen only from outside.
@@ -40,23 +41,21 @@ type Corbel struct {
 	Records   int
 	ApplyTime time.Duration
 
+	*node
 	config           CorbelConfig
-	group            *proc.Group
 	cloud            *cloud.Cloud
-	process          *proc.Process
-	public, internal string
 	caller, operator endpoint
 	tokens           map[*cloud.Actor]string
 }
 
 // StartCorbel starts a server on a new folder and applies the cloud.
 func StartCorbel(ctx context.Context, group *proc.Group, config CorbelConfig, c *cloud.Cloud) (*Corbel, error) {
-	addrs, err := proc.FreeAddrs(2)
+	n, err := newNode(group, config.Name, config.Program, append([]string{"serve"}, config.Flags...)...)
 	if err != nil {
 		return nil, err
 	}
-	s := &Corbel{config: config, group: group, cloud: c, public: addrs[0].String(), internal: addrs[1].String()}
-	if err := s.serve(ctx); err != nil {
+	s := &Corbel{node: n, config: config, cloud: c}
+	if _, err := s.start(ctx); err != nil {
 		return nil, err
 	}
 	if err := s.apply(ctx); err != nil {
@@ -85,11 +84,9 @@ func (s *Corbel) Restart(ctx context.Context) (ready time.Duration, resident uin
 	if err := s.process.Stop(); err != nil {
 		return 0, 0, err
 	}
-	start := time.Now()
-	if err := s.serve(ctx); err != nil {
+	if ready, err = s.start(ctx); err != nil {
 		return 0, 0, err
 	}
-	ready = time.Since(start)
 	resident, err = s.process.Resident()
 	return ready, resident, err
 }
@@ -133,7 +130,7 @@ func (s *Corbel) PrepareWrites() (*load.Workload, error) {
 	for i := range projects {
 		projects[i] = s.cloud.Projects[i*len(s.cloud.Projects)/churnProjects]
 	}
-	requests, err := checkapi.ChurnRequests(projects)
+	requests, err := checkapi.ChurnRequests(checkapi.ChurnGrants(projects...))
 	return s.operator.workload(s.process, requests, func(int, []byte) error { return nil }), err
 }
 
@@ -166,29 +163,6 @@ func (s *Corbel) command(words []string, args ...string) proc.Command {
 		Program: s.config.Program,
 		Args:    slices.Concat(words, []string{"--data", s.path("")}, args),
 	}
-}
-
-func (s *Corbel) serve(ctx context.Context) (err error) {
-	args := append([]string{"--listen", s.public, "--internal-listen", s.internal}, s.config.Flags...)
-	s.process, err = s.group.Serve(ctx, s.command([]string{"serve"}, args...), s.ready)
-	return err
-}
-
-func (s *Corbel) ready(ctx context.Context) error {
-	request, err := http.NewRequestWithContext(ctx, http.MethodGet, "http://"+s.public+"/readyz", nil)
-	if err != nil {
-		return err
-	}
-	request.Close = true
-	reply, err := http.DefaultClient.Do(request)
-	if err != nil {
-		return err
-	}
-	defer reply.Body.Close()
-	if reply.StatusCode != http.StatusOK {
-		return fmt.Errorf("/readyz: %s", reply.Status)
-	}
-	return nil
 }
 
 func (s *Corbel) apply(ctx context.Context) error {

@@ -14,11 +14,15 @@ type endpoint struct {
 	identity checkapi.Identity
 }
 
+func (e endpoint) dial(ctx context.Context) (*checkapi.Conn, error) {
+	return e.identity.Dial(ctx, e.addr)
+}
+
 // ask sends one request on a connection of its own.
 func (e endpoint) ask(ctx context.Context, request []byte) ([]byte, error) {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
-	conn, err := e.identity.Dial(ctx, e.addr)
+	conn, err := e.dial(ctx)
 	if err != nil {
 		return nil, err
 	}
@@ -30,7 +34,7 @@ func (e endpoint) workload(server *proc.Process, requests [][]byte, check func(i
 		Requests:  len(requests),
 		ServerCPU: server.CPU,
 		Dial: func(ctx context.Context) (load.Conn, error) {
-			conn, err := e.identity.Dial(ctx, e.addr)
+			conn, err := e.dial(ctx)
 			return doFunc(func(i int) error {
 				body, err := conn.RoundTrip(requests[i])
 				if err != nil {
