@@ -4,9 +4,6 @@ package admin
 import (
 	"bytes"
 	"context"
-	"crypto/rand"
-	"crypto/x509"
-	"encoding/pem"
 	"errors"
 	"fmt"
 	"io"
@@ -69,7 +66,10 @@ func (c *Client) Do(ctx context.Context, method, path, contentType string, body 
 		return nil, notRunning(c.dir)
 	}
 	if failed, ok := errors.AsType[*url.Error](err); ok {
-		return nil, failed.Err // the URL says nothing
+		if method == http.MethodGet {
+			return nil, fmt.Errorf("the server did not answer: %w", failed.Err)
+		}
+		return nil, fmt.Errorf("the server did not answer, so this may or may not have taken effect, whole: %w", failed.Err)
 	}
 	if resp.StatusCode != http.StatusOK {
 		defer resp.Body.Close()
@@ -108,12 +108,10 @@ func (c *Client) IssueSVID(ctx context.Context, request operator.SVIDRequest, di
 	if err != nil {
 		return time.Time{}, err
 	}
-	csr, err := x509.CreateCertificateRequest(rand.Reader, new(x509.CertificateRequest), key)
-	if err != nil {
+	if request.CSR, err = svid.NewCSR(key); err != nil {
 		return time.Time{}, err
 	}
-	request.CSR = string(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE REQUEST", Bytes: csr}))
-	issued, err := Call[operator.SVID](ctx, c, http.MethodPost, api.SVIDsPath, request)
+	issued, err := Call[svid.Issued](ctx, c, http.MethodPost, api.SVIDsPath, request)
 	if err != nil {
 		return time.Time{}, err
 	}

@@ -34,6 +34,7 @@ func (c *Client) Apply(ctx context.Context, dryRun bool, files ...File) (operato
 		pipe.CloseWithError(err)
 	}()
 	defer body.Close()
+	defer context.AfterFunc(ctx, func() { body.CloseWithError(ctx.Err()) })()
 	path := api.ApplyPath + "?dry_run=" + strconv.FormatBool(dryRun)
 	return decode[operator.Result](c.Do(ctx, http.MethodPost, path, form.FormDataContentType(), body))
 }

@@ -3,157 +3,77 @@
 package api
 
 import (
-	"errors"
-	"io"
-	"log/slog"
-	"net/http"
-	"net/http/pprof"
+	"time"
 
 	"github.com/go-json-experiment/json"
 
-	"github.com/corbel-iam/corbel/internal/control/apply"
+	"github.com/corbel-iam/corbel/internal/control/members"
 	"github.com/corbel-iam/corbel/internal/control/operator"
+	"github.com/corbel-iam/corbel/internal/control/secrets"
 	"github.com/corbel-iam/corbel/internal/iam"
-	"github.com/corbel-iam/corbel/internal/problem"
+	"github.com/corbel-iam/corbel/internal/route"
 	"github.com/corbel-iam/corbel/internal/svid"
 )
 
 // Routes that the command line calls too.
 const (
-	ApplyPath  = "/v4/apply"
-	ExportPath = "/v4/export"
-	SVIDsPath  = "/v4/svids"
-	NodePath   = "/v4/node"
-	IndexPath  = "/v4/node/index"
+	ApplyPath     = "/v4/apply"
+	ExportPath    = "/v4/export"
+	BackupPath    = "/v4/backup"
+	SVIDsPath     = "/v4/svids"
+	ClusterPath   = "/v4/cluster"
+	RotateKeyPath = "/v4/secrets/rotate-key"
+	RotateCAPath  = "/v4/ca/rotate"
+	RetireCAPath  = "/v4/ca/retire"
 )
 
 // VersionHeader carries, as JSON, the version that a reply was read or written at.
 const VersionHeader = "X-Corbel-Version"
 
+// streamIdle is how long an operator's upload or download may stand still.
+const streamIdle = 5 * time.Minute
+
 // call is one authenticated request.
 type call struct {
 	*operator.Service
-	w  http.ResponseWriter
-	r  *http.Request
-	by svid.Peer
+	*route.Call
 }
 
 // Register adds the operator API to mux.
-func Register(mux *http.ServeMux, service *operator.Service, log *slog.Logger) {
-	route := func(pattern string, handle func(*call) error) {
-		mux.HandleFunc(pattern, func(w http.ResponseWriter, r *http.Request) {
-			by, err := svid.PeerOf(w, r)
-			if err == nil {
-				err = handle(&call{service, w, r, by})
-			}
-			if err != nil && r.Context().Err() == nil {
-				problem.From(err, log).Write(w)
-			} else if err != nil {
-				panic(http.ErrAbortHandler) // returning would send a 200
-			}
-		})
+func Register(mux route.Mux, s *operator.Service) {
+	add := func(pattern string, handle func(*call) error) {
+		mux.Route(pattern, func(c *route.Call) error { return handle(&call{s, c}) })
 	}
-	route("POST "+ApplyPath, (*call).apply)
-	route("GET "+ExportPath, (*call).export)
-	route("POST "+SVIDsPath, (*call).issueSVID)
-	route("GET "+NodePath, (*call).status)
-	route("PUT "+IndexPath, (*call).setIndex)
-	route("GET /debug/pprof/{name}", (*call).profile)
+	add("POST "+ApplyPath, (*call).apply)
+	add("GET "+ExportPath, (*call).export)
+	add("GET "+BackupPath, (*call).backup)
 	for _, c := range collections {
-		c.register(route)
+		c.register(add)
 	}
-}
-
-// bodyError explains a failure to read the body.
-func bodyError(err error) error {
-	if limit, ok := errors.AsType[*http.MaxBytesError](err); ok {
-		return problem.Newf(problem.TooLarge, "the body is over the limit of %d bytes", limit.Limit)
-	}
-	return problem.Newf(problem.BadRequest, "the body cannot be read: %v", err)
-}
-
-// body reads a body that holds one object.
-func (c *call) body() ([]byte, error) {
-	body, err := io.ReadAll(http.MaxBytesReader(c.w, c.r.Body, apply.MaxRecordBytes))
-	if err != nil {
-		return nil, bodyError(err)
-	}
-	return body, nil
-}
-
-func decode[T any](c *call) (value T, _ error) {
-	body, err := c.body()
-	if err != nil {
-		return value, err
-	}
-	if err := json.Unmarshal(body, &value, json.RejectUnknownMembers(true)); err != nil {
-		return value, problem.New(problem.BadRequest, iam.ExplainJSON(err).Error())
-	}
-	return value, nil
-}
-
-func reply[T any](c *call, value T) error {
-	body, err := json.Marshal(value)
-	if err != nil {
-		return err
-	}
-	c.extendWrite()
-	c.w.Header().Set("Content-Type", "application/json")
-	_, _ = c.w.Write(append(body, '\n')) // fails only if the client has gone
-	return nil
+	mux.Route("POST "+SVIDsPath, route.JSON(func(c *route.Call, r operator.SVIDRequest) (svid.Issued, error) {
+		return s.IssueSVID(c.R.Context(), c.By, r)
+	}))
+	mux.Route("POST "+svid.RenewPath, route.JSON(func(c *route.Call, r svid.Renewal) (svid.Issued, error) {
+		return s.RenewSVID(c.R.Context(), c.By, r)
+	}))
+	mux.Route("GET "+ClusterPath, route.JSON(func(c *route.Call, _ route.None) (members.Report, error) {
+		return s.ClusterStatus(c.R.Context(), c.By)
+	}))
+	mux.Route("POST "+ClusterPath, route.JSON(func(c *route.Call, r members.Request) (members.Report, error) {
+		return s.ChangeCluster(c.R.Context(), c.By, r)
+	}))
+	mux.Route("POST "+RotateKeyPath, route.JSON(func(c *route.Call, _ route.None) (secrets.Rotation, error) {
+		return s.RotateKey(c.R.Context(), c.By)
+	}))
+	mux.Route("POST "+RotateCAPath, route.JSON(func(c *route.Call, none route.None) (route.None, error) {
+		return none, s.RotateCA(c.R.Context(), c.By)
+	}))
+	mux.Route("POST "+RetireCAPath, route.JSON(func(c *route.Call, how operator.Retirement) (route.None, error) {
+		return route.None{}, s.RetireCA(c.R.Context(), c.By, how)
+	}))
 }
 
 func (c *call) setVersion(version iam.Version) {
 	encoded, _ := json.Marshal(version) // a Version always encodes
-	c.w.Header().Set(VersionHeader, string(encoded))
-}
-
-func (c *call) issueSVID() error {
-	request, err := decode[operator.SVIDRequest](c)
-	if err != nil {
-		return err
-	}
-	issued, err := c.IssueSVID(c.r.Context(), c.by, request)
-	if err != nil {
-		return err
-	}
-	return reply(c, issued)
-}
-
-func (c *call) status() error {
-	status, err := c.Status(c.by)
-	if err != nil {
-		return err
-	}
-	return reply(c, status)
-}
-
-func (c *call) setIndex() error {
-	setting, err := decode[operator.IndexSetting](c)
-	if err != nil {
-		return err
-	}
-	if setting.Enabled == nil {
-		return problem.New(problem.BadRequest, `send {"enabled":true} or {"enabled":false}`)
-	}
-	c.clearWriteDeadline()
-	if err := c.SetIndex(c.by, *setting.Enabled); err != nil {
-		return err
-	}
-	return reply(c, setting)
-}
-
-func (c *call) profile() error {
-	if err := c.Permit(c.by, iam.OpNodeManage); err != nil {
-		return err
-	}
-	switch name := c.r.PathValue("name"); name {
-	case "profile":
-		pprof.Profile(c.w, c.r)
-	case "trace":
-		pprof.Trace(c.w, c.r)
-	default:
-		pprof.Handler(name).ServeHTTP(c.w, c.r)
-	}
-	return nil
+	c.W.Header().Set(VersionHeader, string(encoded))
 }

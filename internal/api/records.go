@@ -12,6 +12,7 @@ import (
 	"github.com/corbel-iam/corbel/internal/control/operator"
 	"github.com/corbel-iam/corbel/internal/iam"
 	"github.com/corbel-iam/corbel/internal/problem"
+	"github.com/corbel-iam/corbel/internal/route"
 	"github.com/corbel-iam/corbel/internal/source/schema"
 )
 
@@ -43,20 +44,20 @@ var collections = []collection{
 // CollectionPath is the route of a kind's records.
 func CollectionPath(kind iam.Kind) string { return "/v4/" + string(kind) + "s" }
 
-func (col collection) register(route func(string, func(*call) error)) {
+func (col collection) register(add func(string, func(*call) error)) {
 	path := CollectionPath(col.kind)
-	route("GET "+path, col.list)
-	route("PUT "+path, col.put)
-	route("DELETE "+path, col.delete)
+	add("GET "+path, col.list)
+	add("PUT "+path, col.put)
+	add("DELETE "+path, col.delete)
 	if len(col.identity) == 1 {
-		route("GET "+path+"/{id}", col.get)
-		route("DELETE "+path+"/{id}", col.delete)
+		add("GET "+path+"/{id}", col.get)
+		add("DELETE "+path+"/{id}", col.delete)
 	}
 }
 
 // query returns the parameters, each of which must be known and given once.
 func (c *call) query(known ...string) (url.Values, error) {
-	query, err := url.ParseQuery(c.r.URL.RawQuery)
+	query, err := url.ParseQuery(c.R.URL.RawQuery)
 	if err != nil {
 		return nil, problem.Newf(problem.BadRequest, "malformed query: %v", err)
 	}
@@ -73,13 +74,13 @@ func (c *call) query(known ...string) (url.Values, error) {
 
 // identify returns the record that the path or the query names.
 func (col collection) identify(c *call) (iam.Record, error) {
-	fields, query := make(map[string]string), c.r.URL.Query()
+	fields, query := make(map[string]string), c.R.URL.Query()
 	for _, name := range col.identity {
 		if query.Has(name) {
 			fields[name] = query.Get(name)
 		}
 	}
-	if id := c.r.PathValue("id"); id != "" {
+	if id := c.R.PathValue("id"); id != "" {
 		fields[col.identity[0]] = id
 	}
 	encoded, err := json.Marshal(fields)
@@ -105,16 +106,16 @@ func (col collection) get(c *call) error {
 	if err != nil {
 		return err
 	}
-	record, version, err := c.Get(c.r.Context(), c.by, identity)
+	record, version, err := c.Get(c.R.Context(), c.By, identity)
 	if err != nil {
 		return err
 	}
 	c.setVersion(version)
-	return reply(c, record)
+	return route.Reply(c.Call, record)
 }
 
 func (col collection) put(c *call) error {
-	body, err := c.body()
+	body, err := c.Body()
 	if err != nil {
 		return err
 	}
@@ -138,7 +139,7 @@ func (c *call) writeOne(change iam.Change, parameters ...string) error {
 	if err != nil {
 		return err
 	}
-	c.clearWriteDeadline() // one delete can take much with it
+	c.TakeTime() // one delete can take much with it
 	batch := c.NewBatch()
 	batch.Add(change)
 	return c.write(batch, dryRun)
@@ -153,16 +154,16 @@ func (col collection) list(c *call) error {
 	if err != nil {
 		return problem.New(problem.BadRequest, err.Error())
 	}
-	page, err := c.List(c.r.Context(), c.by, query)
+	page, err := c.List(c.R.Context(), c.By, query)
 	if err != nil {
 		return err
 	}
 	if page.Next != "" {
 		parameters.Set("cursor", page.Next)
-		c.w.Header().Set("Link", "<"+CollectionPath(col.kind)+"?"+parameters.Encode()+`>; rel="next"`)
+		c.W.Header().Set("Link", "<"+CollectionPath(col.kind)+"?"+parameters.Encode()+`>; rel="next"`)
 	}
 	c.setVersion(page.Version)
-	return reply(c, page.Records)
+	return route.Reply(c.Call, page.Records)
 }
 
 func (col collection) parseQuery(parameters url.Values) (operator.Query, error) {

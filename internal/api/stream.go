@@ -9,51 +9,13 @@ import (
 	"mime/multipart"
 	"net/http"
 	"strconv"
-	"time"
 
 	"github.com/corbel-iam/corbel/internal/control/apply"
 	"github.com/corbel-iam/corbel/internal/control/operator"
 	"github.com/corbel-iam/corbel/internal/iam"
 	"github.com/corbel-iam/corbel/internal/problem"
+	"github.com/corbel-iam/corbel/internal/route"
 )
-
-// streamIdle is how long an operator's upload or download may stand still.
-// Those are as long as the state is large, so the server's limit on a whole
-// request does not suit them.
-const streamIdle = 5 * time.Minute
-
-// Setting a deadline fails only on a connection that is closed already.
-
-func (c *call) extendWrite() {
-	_ = http.NewResponseController(c.w).SetWriteDeadline(time.Now().Add(streamIdle))
-}
-
-func (c *call) clearWriteDeadline() {
-	_ = http.NewResponseController(c.w).SetWriteDeadline(time.Time{})
-}
-
-// patientBody is a request's body, under streamIdle.
-type patientBody struct {
-	control *http.ResponseController
-	body    io.Reader
-}
-
-func (b patientBody) Read(p []byte) (int, error) {
-	_ = b.control.SetReadDeadline(time.Now().Add(streamIdle))
-	n, err := b.body.Read(p)
-	if err != nil {
-		// From here on a deadline would only cancel the request.
-		_ = b.control.SetReadDeadline(time.Time{})
-	}
-	return n, err
-}
-
-type patientReply struct{ *call }
-
-func (r patientReply) Write(p []byte) (int, error) {
-	r.extendWrite()
-	return r.w.Write(p)
-}
 
 // dryRun reads the one parameter that every write takes. A value or a name that
 // is not understood must not turn a trial into a write.
@@ -80,18 +42,18 @@ func (c *call) apply() error {
 		needs = iam.OpStateRead
 	}
 	// Before the body, so that a stranger cannot make this node read gigabytes.
-	if err := c.Permit(c.by, needs); err != nil {
+	if err := c.Permit(c.By, needs); err != nil {
 		return err
 	}
-	c.clearWriteDeadline()
-	body := patientBody{http.NewResponseController(c.w), http.MaxBytesReader(c.w, c.r.Body, apply.MaxBytes)}
+	c.TakeTime()
+	body := http.MaxBytesReader(c.W, io.NopCloser(c.Stream(streamIdle)), apply.MaxBytes)
 	batch := c.NewBatch()
-	if err = readFiles(batch, c.r.Header.Get("Content-Type"), body); err == nil {
+	if err = readFiles(batch, c.R.Header.Get("Content-Type"), body); err == nil {
 		// A client that is still sending would miss the reply.
 		_, err = io.Copy(io.Discard, body)
 	}
 	if err != nil {
-		return bodyError(err)
+		return route.BodyError(err)
 	}
 	return c.write(batch, dryRun)
 }
@@ -120,32 +82,46 @@ func readFiles(batch *apply.Batch, contentType string, body io.Reader) error {
 func (c *call) write(batch *apply.Batch, dryRun bool) (err error) {
 	var result operator.Result
 	if dryRun {
-		result, err = c.DryRun(c.r.Context(), c.by, batch)
+		result, err = c.DryRun(c.R.Context(), c.By, batch)
 	} else {
-		result, err = c.Apply(c.r.Context(), c.by, batch)
+		result, err = c.Apply(c.R.Context(), c.By, batch)
 	}
 	if err != nil {
 		return err
 	}
 	c.setVersion(result.Version)
-	return reply(c, result)
+	return route.Reply(c.Call, result)
+}
+
+// download streams a reply. begin must be called before the first byte, and only
+// once nothing else can refuse the request.
+func (c *call) download(contentType string, send func(begin func(iam.Version), out io.Writer) error) error {
+	out, begun := bufio.NewWriterSize(c.Stream(streamIdle), 64<<10), false
+	err := send(func(version iam.Version) {
+		c.setVersion(version)
+		c.W.Header().Set("Content-Type", contentType)
+		begun = true
+	}, out)
+	if begun && errors.Join(err, out.Flush()) != nil {
+		route.Abort()
+	}
+	return err
 }
 
 func (c *call) export() error {
-	var out *bufio.Writer
-	err := c.Export(c.r.Context(), c.by, func(version iam.Version) {
-		c.setVersion(version)
-		c.w.Header().Set("Content-Type", "application/jsonl")
-		out = bufio.NewWriterSize(patientReply{c}, 64<<10)
-	}, func(record iam.Change) error {
-		line, err := record.MarshalJSON()
-		if err == nil {
-			_, err = out.Write(append(line, '\n'))
-		}
-		return err
+	return c.download("application/jsonl", func(begin func(iam.Version), out io.Writer) error {
+		return c.Export(c.R.Context(), c.By, begin, func(record iam.Change) error {
+			line, err := record.MarshalJSON()
+			if err == nil {
+				_, err = out.Write(append(line, '\n'))
+			}
+			return err
+		})
 	})
-	if out != nil && errors.Join(err, out.Flush()) != nil {
-		panic(http.ErrAbortHandler) // so that half an export cannot pass for a whole one
-	}
-	return err
+}
+
+func (c *call) backup() error {
+	return c.download("application/octet-stream", func(begin func(iam.Version), out io.Writer) error {
+		return c.Backup(c.R.Context(), c.By, begin, out)
+	})
 }

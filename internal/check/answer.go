@@ -11,9 +11,9 @@ import (
 	"github.com/corbel-iam/corbel/internal/problem"
 )
 
-// maxReplyBytes bounds a reply, which long lists of roles can make far larger
+// MaxReplyBytes bounds a reply, which long lists of roles can make far larger
 // than its request.
-const maxReplyBytes = 64 << 20
+const MaxReplyBytes = 64 << 20
 
 // answer writes a request's reply, and its line of the decision log.
 type answer struct {
@@ -63,8 +63,8 @@ func (a *answer) write(r *request, e *decide.Evaluator, standings []decide.Stand
 		for i, target := range r.targets {
 			a.reply = append(a.reply, '{')
 			a.question(e, standings[i], target, r.operationsOf(i))
-			if a.reply = append(a.reply, "},"...); len(a.reply) > maxReplyBytes {
-				return problem.Newf(problem.TooLarge, "the reply would be over the limit of %d bytes: ask in smaller batches", maxReplyBytes)
+			if a.reply = append(a.reply, "},"...); len(a.reply) > MaxReplyBytes {
+				return problem.Newf(problem.TooLarge, "the reply would be over the limit of %d bytes: ask in smaller batches", MaxReplyBytes)
 			}
 		}
 		a.reply = closeList(a.reply, ']')

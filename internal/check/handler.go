@@ -38,8 +38,11 @@ type Config struct {
 	MaxStaleness time.Duration
 	// MinVersionWait is how long a request may wait for its min_version.
 	MinVersionWait time.Duration
-	Metrics        prometheus.Registerer
-	Log            *slog.Logger
+	// Forward passes a request that has waited in vain to a node that has its
+	// min_version, and returns that node's name and reply; or "" if there is none.
+	Forward func(ctx context.Context, caller svid.Peer, inspect bool, minVersion iam.Version, body []byte) (string, Reply)
+	Metrics prometheus.Registerer
+	Log     *slog.Logger
 }
 
 // Handler serves CheckPath and InspectPath.
@@ -61,6 +64,8 @@ type Call struct {
 	Body       io.Reader
 	// Size is the length that the client announced, or -1.
 	Size int64
+	// For is the caller, if the client is a node that passes its request on.
+	For *svid.Peer
 }
 
 // Reply is the answer to a Call, or its refusal.
@@ -76,13 +81,15 @@ type Reply struct {
 type exchange struct {
 	parser
 	answer
-	evaluator decide.Evaluator
-	limited   io.LimitedReader
-	body      bytes.Buffer
-	received  bool // the body, whole
-	peer      svid.Peer
-	inspect   bool
-	now       time.Time
+	evaluator                decide.Evaluator
+	limited                  io.LimitedReader
+	body                     bytes.Buffer
+	received                 bool // the body, whole
+	forwardedBy, forwardedTo string
+	relayed                  Reply
+	peer                     svid.Peer
+	inspect                  bool
+	now                      time.Time
 }
 
 var (
@@ -93,7 +100,12 @@ var (
 )
 
 func (h *Handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
-	h.Serve(r.Context(), Call{svid.ConnectionOf(r), r.URL.Path == InspectPath, r.Body, r.ContentLength}, func(reply Reply) {
+	h.ServeFor(w, r, nil, r.URL.Path == InspectPath)
+}
+
+// ServeFor answers r as if caller had sent it; nil is r's own client.
+func (h *Handler) ServeFor(w http.ResponseWriter, r *http.Request, caller *svid.Peer, inspect bool) {
+	h.Serve(r.Context(), Call{svid.ConnectionOf(r), inspect, r.Body, r.ContentLength, caller}, func(reply Reply) {
 		header := w.Header()
 		header.Set("Content-Type", reply.ContentType)
 		header.Set("Content-Length", strconv.Itoa(len(reply.Body)))
@@ -109,7 +121,7 @@ func (h *Handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 func (h *Handler) Serve(ctx context.Context, call Call, send func(Reply)) {
 	x, _ := exchanges.Get().(*exchange)
 	defer exchanges.Put(x)
-	x.reply, x.received, x.inspect = x.reply[:0], false, call.Inspect
+	x.reply, x.received, x.inspect, x.forwardedBy, x.forwardedTo = x.reply[:0], false, call.Inspect, "", ""
 	if err := h.serve(ctx, x, call); err != nil {
 		p := problem.From(err, h.Log)
 		h.metrics.refusals.WithLabelValues(string(p.Code)).Inc()
@@ -117,6 +129,14 @@ func (h *Handler) Serve(ctx context.Context, call Call, send func(Reply)) {
 		x.line.field("refused", string(p.Code))
 		_ = h.Decisions.Append(x.line.end()) // a refusal stands, logged or not
 		send(Reply{p.Status, problem.ContentType, p.JSON(), !x.received || x.peer.ID.IsZero()})
+		return
+	}
+	if x.forwardedTo != "" {
+		h.metrics.forwarded.Inc()
+		x.line.begin(x.now, x.peer.ID.String())
+		x.line.field("forwarded_to", x.forwardedTo)
+		_ = h.Decisions.Append(x.line.end()) // the node that answered has logged the decisions
+		send(x.relayed)
 		return
 	}
 	h.metrics.allowed.Add(float64(x.allowed))
@@ -130,13 +150,14 @@ func (h *Handler) serve(ctx context.Context, x *exchange, call Call) (err error)
 	if x.peer, err = call.Connection.Peer(x.now); err != nil || unread != nil {
 		return cmp.Or(err, unread)
 	}
+	if call.For != nil {
+		x.peer, x.forwardedBy = *call.For, x.peer.ID.String()
+	}
 	if err := x.parse(x.body.Bytes()); err != nil {
 		return err
 	}
 	if x.minVersion != nil {
-		ctx, cancel := context.WithTimeout(ctx, h.MinVersionWait)
-		defer cancel()
-		if err := h.Source.Await(ctx, *x.minVersion); err != nil {
+		if err := h.catchUp(ctx, x); err != nil || x.forwardedTo != "" {
 			return err
 		}
 		x.now = time.Now()
@@ -159,6 +180,20 @@ func (h *Handler) serve(ctx context.Context, x *exchange, call Call) (err error)
 		return errLogFailing
 	}
 	return nil
+}
+
+// catchUp waits for the request's min_version, and then tries forwarding it.
+func (h *Handler) catchUp(ctx context.Context, x *exchange) error {
+	wait, cancel := context.WithTimeout(ctx, h.MinVersionWait)
+	defer cancel()
+	err := h.Source.Await(wait, *x.minVersion)
+	// No other node would know this one's own admin socket for what it is.
+	if problem.Is(err, problem.Behind) && x.forwardedBy == "" && !x.peer.Self {
+		if x.forwardedTo, x.relayed = h.Forward(ctx, x.peer, x.inspect, *x.minVersion, bytes.Clone(x.body.Bytes())); x.forwardedTo != "" {
+			return nil
+		}
+	}
+	return err
 }
 
 func (x *exchange) read(call Call) error {
@@ -218,6 +253,9 @@ func (h *Handler) decide(x *exchange, view source.View, lag time.Duration) error
 		}
 	}
 	x.line.begin(x.now, x.peer.ID.String())
+	if x.forwardedBy != "" {
+		x.line.field("forwarded_by", x.forwardedBy)
+	}
 	if err := cmp.Or(x.line.subject(&who), h.audit(x, &who, view.Version())); err != nil {
 		return err
 	}

@@ -11,8 +11,8 @@ import (
 )
 
 type metrics struct {
-	allowed, denied prometheus.Counter
-	refusals        *prometheus.CounterVec
+	allowed, denied, forwarded prometheus.Counter
+	refusals                   *prometheus.CounterVec
 }
 
 func newMetrics(registry prometheus.Registerer, src source.Source) metrics {
@@ -31,6 +31,9 @@ func newMetrics(registry prometheus.Registerer, src source.Source) metrics {
 	return metrics{
 		allowed: decisions.WithLabelValues("allowed"),
 		denied:  decisions.WithLabelValues("denied"),
+		forwarded: factory.NewCounter(prometheus.CounterOpts{
+			Name: "corbel_forwarded_total", Help: "Check requests that another node answered, for their min_version.",
+		}),
 		refusals: factory.NewCounterVec(prometheus.CounterOpts{
 			Name: "corbel_refusals_total", Help: "Check requests that got no answer, by code.",
 		}, []string{"code"}),

@@ -240,6 +240,8 @@ func (p *parser) version() {
 	}
 	if err := json.Unmarshal(raw, &p.minVersion, json.RejectUnknownMembers(true)); err != nil {
 		p.bad("min_version must be a version that a write or a check returned: " + iam.ExplainJSON(err).Error())
+	} else if p.minVersion != nil && len(p.minVersion.Positions()) == 0 {
+		p.bad("min_version names no position")
 	}
 }
 

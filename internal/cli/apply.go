@@ -5,7 +5,6 @@ import (
 	"context"
 	"fmt"
 	"io"
-	"net/http"
 	"os"
 
 	"github.com/go-json-experiment/json"
@@ -105,17 +104,5 @@ func printChanges(out io.Writer, result operator.Result) error {
 type exportCommand struct{ running }
 
 func (c *exportCommand) Run(ctx context.Context, out io.Writer) error {
-	client, err := c.connect()
-	if err != nil {
-		return err
-	}
-	body, err := client.Do(ctx, http.MethodGet, api.ExportPath, "", nil)
-	if err != nil {
-		return err
-	}
-	defer body.Close()
-	if _, err := io.Copy(out, body); err != nil {
-		return fmt.Errorf("the export is incomplete: %w", err)
-	}
-	return nil
+	return c.download(ctx, api.ExportPath, out)
 }

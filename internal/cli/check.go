@@ -8,6 +8,7 @@ import (
 	"net/http"
 	"net/url"
 	"os"
+	"os/signal"
 	"strings"
 	"text/tabwriter"
 
@@ -82,6 +83,7 @@ func (c *checkCommand) subject(ctx context.Context, client *admin.Client) (admin
 		id, label, err := resolve(ctx, client, iam.KindUser, strings.TrimPrefix(c.Who, "user:"))
 		return admin.Subject{Sub: id}, label, err
 	}
+	signal.Reset(os.Interrupt) // reading cannot be cancelled
 	text, err := io.ReadAll(io.LimitReader(os.Stdin, 2*credential.MaxBytes))
 	token := strings.TrimSpace(string(text))
 	if err == nil && token == "" {
@@ -111,7 +113,9 @@ func resolve(ctx context.Context, client *admin.Client, kind iam.Kind, text stri
 		return "", "", fmt.Errorf("that is not a %s's id or name; to ask with a token, give - and send it on standard input", kind)
 	}
 	record, err := admin.Get[named](ctx, client, api.CollectionPath(kind)+"/"+strings.ReplaceAll(url.PathEscape(text), ".", "%2E"))
-	if p, ok := errors.AsType[*problem.Problem](err); ok && p.Code == problem.NotFound {
+	if problem.Is(err, problem.NotPermitted) { // a replica lists no records
+		return text, fmt.Sprintf("%s %s", kind, text), nil
+	} else if problem.Is(err, problem.NotFound) {
 		matches, err := admin.Get[[]named](ctx, client, api.CollectionPath(kind)+"?limit=10&name="+url.QueryEscape(text))
 		if err != nil || len(matches) == 0 {
 			return text, fmt.Sprintf("%s %s (does not exist)", kind, text), err

@@ -5,13 +5,9 @@ import (
 	"context"
 	"io"
 	"os"
-	"os/signal"
 	"strconv"
 	"strings"
-	"syscall"
 	"unicode"
-
-	"github.com/alecthomas/kong"
 
 	"github.com/corbel-iam/corbel/internal/admin"
 	"github.com/corbel-iam/corbel/internal/datadir"
@@ -33,19 +29,28 @@ type commands struct {
 	Index  indexCommand  `cmd:"" help:"Switch a running node's in-memory index on or off."`
 	SVID   struct {
 		Issue issueCommand `cmd:"" help:"Issue an SVID from the built-in CA."`
+		Renew renewCommand `cmd:"" help:"Renew a service's SVID, with that SVID."`
 	} `cmd:"" name:"svid" help:"Manage SVIDs."`
+	CA struct {
+		Rotate rotateCACommand `cmd:"" help:"Sign with a new root, and keep trusting the old one."`
+		Retire retireCACommand `cmd:"" help:"Stop trusting the old root."`
+	} `cmd:"" name:"ca" help:"Manage the built-in CA."`
+	Cluster struct {
+		Status         clusterStatusCommand `cmd:"" help:"List the nodes."`
+		Remove         removeCommand        `cmd:"" help:"Remove a node, and bar its identity from joining."`
+		Readmit        readmitCommand       `cmd:"" help:"Let a removed identity join again."`
+		TransferLeader transferCommand      `cmd:"" help:"Make another voter the leader."`
+		Recover        recoverCommand       `cmd:"" help:"After lost quorum, begin a new history from a stopped voter."`
+	} `cmd:"" help:"Manage the cluster."`
+	Secrets struct {
+		RotateKey rotateKeyCommand `cmd:"" help:"Seal every secret under a new tier key, or finish doing so."`
+	} `cmd:"" help:"Manage sealed secrets."`
+	Backup  backupCommand  `cmd:"" help:"Write a consistent backup of a running cluster."`
+	Restore restoreCommand `cmd:"" help:"Fill an empty data folder from a backup."`
 }
 
 // Main runs the command that the process was given, and exits if it fails.
-func Main() {
-	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
-	defer stop()
-	context.AfterFunc(ctx, stop) // a second signal ends the process at once
-	options := flags.Options("corbel", "Corbel answers: may this credential do this here?")
-	command := kong.Parse(new(commands), append(options,
-		kong.BindTo(ctx, (*context.Context)(nil)), kong.BindTo(os.Stdout, (*io.Writer)(nil)))...)
-	command.FatalIfErrorf(command.Run())
-}
+func Main() { flags.Main("corbel", "Corbel answers: may this credential do this here?", new(commands)) }
 
 // running is the flag of every command that talks to a server.
 type running struct {
@@ -67,12 +72,7 @@ type serveCommand struct {
 }
 
 func (c *serveCommand) Run(ctx context.Context) error {
-	log := c.Logger(os.Stderr)
-	err := voter.Run(ctx, c.Options, log, func(*serve.Server) {})
-	if err == nil {
-		log.Info("stopped")
-	}
-	return err
+	return voter.Run(ctx, c.Options, c.Logger(os.Stderr), func(*serve.Server) {})
 }
 
 type demoCommand struct {

@@ -7,14 +7,22 @@ import (
 	"time"
 
 	"go.etcd.io/raft/v3"
+
+	"github.com/corbel-iam/corbel/internal/cluster/store"
 )
 
 // Freshness is measured, never assumed. The node notes the time and asks for
 // Raft's read index. Every write acknowledged before that time lies at or
 // below the index, so once the index is applied, the state was current then.
 
-// maxProbes bounds the probes that are remembered while nobody answers.
-const maxProbes = 64
+const (
+	// maxProbes bounds the probes that are remembered while nobody answers.
+	maxProbes    = 64
+	probeIDBytes = 8
+	// stampInterval is how often a replica saves its freshness, and so how much
+	// older than it is its state can seem after a crash.
+	stampInterval = 500 * time.Millisecond
+)
 
 type probe struct {
 	id     uint64
@@ -35,14 +43,17 @@ func (p *probes) due() bool {
 	return p.wanted && (len(p.pending) == 0 || p.pending[len(p.pending)-1].index != 0)
 }
 
+// committedInTerm reports whether this node leads, and its commit index can be
+// relied on. A sole voter answers probes from it at once, and after a restart it
+// is too low until an entry of the new term has committed.
+func (n *Node) committedInTerm() bool {
+	status := n.status()
+	term, err := n.log.Term(status.Committed)
+	return status.Leads() && err == nil && term == status.Term
+}
+
 func (n *Node) probe() {
-	status := n.raft.BasicStatus()
-	if status.Lead == raft.None {
-		return
-	}
-	// A sole voter answers from its commit index at once, and that is too low
-	// after a restart, until an entry of the new term has committed.
-	if term, err := n.log.Term(status.GetCommit()); status.Lead == n.id && (err != nil || term != status.GetTerm()) {
+	if status := n.status(); status.Leader == raft.None || status.Leads() && !n.committedInTerm() {
 		return
 	}
 	p := probe{id: RandomID(), sentAt: time.Now()}
@@ -57,7 +68,7 @@ func (n *Node) probe() {
 func (n *Node) answered(states []raft.ReadState) {
 	for _, state := range states {
 		for i := range n.probes.pending {
-			if p := &n.probes.pending[i]; len(state.RequestCtx) == 8 && p.id == binary.BigEndian.Uint64(state.RequestCtx) {
+			if p := &n.probes.pending[i]; len(state.RequestCtx) == probeIDBytes && p.id == binary.BigEndian.Uint64(state.RequestCtx) {
 				p.index = state.Index
 			}
 		}
@@ -71,14 +82,41 @@ func (n *Node) answered(states []raft.ReadState) {
 // all who wait.
 func (n *Node) settle() {
 	for i, p := range slices.Backward(n.probes.pending) {
-		if p.index != 0 && p.index <= n.applied.Index {
+		if p.index != 0 && p.index <= n.applied.Index && n.need != NeedsNewStart {
 			n.freshAt.Store(&p.sentAt)
+			if n.need == NeedsSeed && p.sentAt.After(n.neededAt) {
+				n.need = NeedsNothing // another leader's log has served after all
+			}
 			n.probes.pending = slices.Delete(n.probes.pending, 0, i+1)
 			break
 		}
 	}
 	close(n.changed)
 	n.changed = make(chan struct{})
+}
+
+// inherit takes over a time at which the state is known to have been current.
+// One that lies ahead means that the clock went back, and tells nothing.
+func (n *Node) inherit(freshAt time.Time) {
+	now := time.Now()
+	if known := n.freshAt.Load(); !freshAt.IsZero() && !freshAt.After(now) && (known == nil || known.Before(freshAt)) {
+		n.freshAt.Store(new(now.Add(freshAt.Sub(now)))) // from here on it counts on the monotonic clock too
+	}
+}
+
+// saveStanding lets a replica answer after a restart with no leader.
+func (n *Node) saveStanding() error {
+	n.working.RLock()
+	defer n.working.RUnlock()
+	status, now := n.Status(), time.Now()
+	if !n.cfg.Replica || status.ID == 0 {
+		return nil
+	}
+	standing := store.Standing{Unverified: status.Unverified}
+	if lag, ok := n.Lag(now); ok {
+		standing.FreshAt = now.Add(-lag)
+	}
+	return n.cfg.Store.SaveStanding(standing)
 }
 
 // Lag returns an upper bound on the age of the state at now; ok is false if

@@ -12,23 +12,20 @@ import (
 	"github.com/corbel-iam/corbel/internal/cluster/store"
 )
 
-// Once the applied part of the log is twice this long, in entries or in bytes,
-// it is cut back to this. What is kept lets a member that fell behind catch up
-// without a snapshot.
-const (
-	keptEntries = 20_000
-	keptBytes   = 16 << 20
-)
+// keptBytes bounds the applied log like Config.KeptEntries: once it is half as
+// long again, by either measure, it is cut back.
+const keptBytes = 48 << 20
 
 // raftLog is the log as Raft reads it, from memory, and as it is saved.
 type raftLog struct {
 	*raft.MemoryStorage
-	store *store.Store
-	bytes int
+	store       *store.Store
+	keptEntries int
+	bytes       int // only the Raft loop touches it
 }
 
-func newRaftLog(st *store.Store, saved store.Log, membership Membership) (*raftLog, error) {
-	l := &raftLog{MemoryStorage: raft.NewMemoryStorage(), store: st, bytes: sizeOf(saved.Entries)}
+func newRaftLog(cfg Config, saved store.Log, membership Membership) (*raftLog, error) {
+	l := &raftLog{MemoryStorage: raft.NewMemoryStorage(), store: cfg.Store, keptEntries: cfg.KeptEntries, bytes: sizeOf(saved.Entries)}
 	start := &raftpb.Snapshot{Metadata: &raftpb.SnapshotMetadata{
 		Index: &saved.Start.Index, Term: &saved.Start.Term, ConfState: membership.confState(),
 	}}
@@ -55,7 +52,7 @@ func (l *raftLog) save(rd *raft.Ready) error {
 func (l *raftLog) compact(applied uint64) error {
 	first, _ := l.FirstIndex()
 	last, _ := l.LastIndex()
-	if applied < first || applied-first < 2*keptEntries && l.bytes < 2*keptBytes {
+	if applied < first || int(applied-first) < l.keptEntries*3/2 && l.bytes < keptBytes*3/2 {
 		return nil
 	}
 	entries, err := l.Entries(first, last+1, math.MaxUint64)
@@ -65,7 +62,7 @@ func (l *raftLog) compact(applied uint64) error {
 	l.bytes = sizeOf(entries)
 	var through store.EntryID
 	for i, e := range entries {
-		if e.GetIndex() > applied || len(entries)-i <= keptEntries && l.bytes <= keptBytes {
+		if e.GetIndex() > applied || len(entries)-i <= l.keptEntries && l.bytes <= keptBytes {
 			break
 		}
 		l.bytes -= len(e.GetData())

@@ -1,57 +1,74 @@
 // Package cluster follows a Raft log: it runs the node, applies what commits,
-// and measures how old the applied state may be.
+// and measures how old the applied state may be. Package mesh connects the nodes.
 package cluster
 
 import (
 	"context"
 	"crypto/rand"
 	"encoding/binary"
-	"encoding/hex"
 	"fmt"
 	"log/slog"
 	"sync"
 	"sync/atomic"
 	"time"
 
-	"github.com/go-json-experiment/json"
 	"go.etcd.io/raft/v3"
+	"go.etcd.io/raft/v3/raftpb"
+	"go.etcd.io/raft/v3/tracker"
 	"golang.org/x/sync/errgroup"
 
 	"github.com/corbel-iam/corbel/internal/cluster/store"
 )
 
+// A leader that is silent for 0.7 to 1.4 s is replaced.
 const (
-	tick           = 100 * time.Millisecond
-	heartbeatTicks = 1
-	electionTicks  = 8
+	tick           = 50 * time.Millisecond
+	heartbeatTicks = 2
+	electionTicks  = 14
 )
 
 // Config is what a Node is made from.
 type Config struct {
 	Store *store.Store
-	// SpiffeID is this node's identity.
-	SpiffeID string
-	Log      *slog.Logger
+	// Replica makes the node one that only ever follows. It keeps its freshness
+	// across a restart, and panics if anything tries to write through it.
+	Replica bool
+	// KeptEntries is how much of the applied log is kept for members that fall behind.
+	KeptEntries int
+	Log         *slog.Logger
 }
 
-// Node is one member of a Raft group.
+// Node is one member of a Raft group or, until it is seeded, a store that waits to be.
 type Node struct {
-	store *store.Store
-	log   *raftLog
-	id    uint64
+	cfg Config
+	// send and onApply are set before Run.
+	send    func(*raftpb.Message) bool
+	onApply func(store.Update) error
 
 	wake      chan struct{} // Raft may have work
 	wakeApply chan struct{} // entries await the state machine
 	stopped   chan struct{}
 	freshAt   atomic.Pointer[time.Time]
 
-	mu        sync.Mutex
-	raft      *raft.RawNode
-	committed []store.Entry
-	applied   store.EntryID
-	changed   chan struct{} // closed, and replaced, when applied or freshAt moves
-	proposals map[uint64]*Proposal
-	probes    probes
+	// working is held shared while the log is saved or applied, and alone while a seed is installed.
+	working sync.RWMutex
+
+	mu         sync.Mutex
+	raft       *raft.RawNode // nil while there is no state
+	log        *raftLog
+	id         uint64
+	history    store.History
+	membership Membership
+	changes    uint64 // how often the membership has changed
+	need       Need
+	neededAt   time.Time
+	unverified bool
+	committed  []store.Entry
+	applied    store.EntryID
+	capture    *capture
+	changed    chan struct{} // closed, and replaced, when anything that is waited for moves
+	proposals  map[uint64]*Proposal
+	probes     probes
 }
 
 // RandomID returns a number that is not zero and will not come up again.
@@ -61,62 +78,76 @@ func RandomID() uint64 {
 	return binary.BigEndian.Uint64(b[:])>>1 | 1
 }
 
-// Open loads a node. On an empty store it founds a group, with itself as the
-// one voter.
+// Open loads a node from its store.
 func Open(cfg Config) (*Node, error) {
-	saved, err := cfg.Store.LoadLog()
-	if err == nil && saved.MemberID == 0 {
-		if err = found(cfg); err == nil {
-			saved, err = cfg.Store.LoadLog()
-		}
-	}
-	if err != nil {
-		return nil, fmt.Errorf("load the log: %w", err)
-	}
-	var membership Membership
-	if err := json.Unmarshal(saved.Membership, &membership); err != nil {
-		return nil, fmt.Errorf("load the membership: %w", err)
-	}
 	n := &Node{
-		store: cfg.Store, id: saved.MemberID, applied: saved.Applied,
+		cfg: cfg, send: func(*raftpb.Message) bool { return false }, onApply: func(store.Update) error { return nil },
 		wake: make(chan struct{}, 1), wakeApply: make(chan struct{}, 1),
 		stopped: make(chan struct{}), changed: make(chan struct{}),
-		proposals: make(map[uint64]*Proposal),
 	}
-	if n.log, err = newRaftLog(cfg.Store, saved, membership); err != nil {
-		return nil, err
+	standing, err := n.load()
+	// A voter applies without a sync, so its stamp could vouch for a state that a crash took back.
+	if cfg.Replica {
+		n.inherit(standing.FreshAt)
+	}
+	return n, err
+}
+
+// load starts Raft on what the store holds.
+func (n *Node) load() (store.Standing, error) {
+	saved, err := n.cfg.Store.LoadLog()
+	if err != nil {
+		return store.Standing{}, fmt.Errorf("load the log: %w", err)
+	}
+	for _, p := range n.proposals {
+		close(p.outcome) // a seed hides what became of it
+	}
+	n.raft, n.committed, n.probes, n.proposals = nil, nil, probes{}, make(map[uint64]*Proposal)
+	n.id, n.history, n.applied, n.unverified, n.need = saved.MemberID, saved.History, saved.Applied, saved.Standing.Unverified, NeedsNothing
+	n.changes++
+	if n.membership, err = decodeMembership(saved.Membership); err != nil || n.id == 0 {
+		return store.Standing{}, err
+	}
+	if n.log, err = newRaftLog(n.cfg, saved, n.membership); err != nil {
+		return store.Standing{}, err
 	}
 	n.raft, err = raft.NewRawNode(&raft.Config{
-		ID: n.id, Storage: n.log, Applied: saved.Applied.Index, Logger: raftLogger(cfg.Log),
-		ElectionTick: electionTicks, HeartbeatTick: heartbeatTicks, CheckQuorum: true, PreVote: true,
+		ID: n.id, Storage: n.log, Applied: saved.Applied.Index, Logger: raftLogger(n.cfg.Log),
+		ElectionTick: electionTicks, HeartbeatTick: heartbeatTicks, CheckQuorum: true, PreVote: true, StepDownOnRemoval: true,
 		// A lease would let a leader that has been cut off vouch for old state.
 		ReadOnlyOption: raft.ReadOnlySafe,
-		MaxSizePerMsg:  1 << 20, MaxInflightMsgs: 256, MaxCommittedSizePerReady: 16 << 20,
+		MaxSizePerMsg:  1 << 20, MaxInflightMsgs: 256, MaxInflightBytes: 32 << 20, MaxCommittedSizePerReady: 16 << 20,
 	})
-	if err != nil {
-		return nil, err
+	if voters := n.membership.confState().GetVoters(); err == nil && len(voters) == 1 && voters[0] == n.id {
+		err = n.raft.Campaign()
 	}
-	return n, n.raft.Campaign()
+	return saved.Standing, err
 }
 
-func found(cfg Config) error {
-	self := Member{ID: RandomID(), SpiffeID: cfg.SpiffeID, Voter: true}
-	membership, err := json.Marshal(Membership{Members: []Member{self}})
-	if err != nil {
-		return err
+// Store returns the node's store, for reading.
+func (n *Node) Store() *store.Store { return n.cfg.Store }
+
+// OnApply sets a hook, before Run. It is called after each change of state,
+// before anyone who waits for that change is woken, and with no other under way.
+func (n *Node) OnApply(hook func(store.Update) error) { n.onApply = hook }
+
+// OnSend sets the transport, before Run. send must not block, and reports
+// whether the message is on its way.
+func (n *Node) OnSend(send func(*raftpb.Message) bool) { n.send = send }
+
+func (n *Node) mustWrite() {
+	if n.cfg.Replica {
+		panic("cluster: a write was attempted through a replica")
 	}
-	return cfg.Store.Found(self.ID, hex.EncodeToString(binary.BigEndian.AppendUint64(nil, RandomID())), membership)
 }
 
-// Run drives the node until ctx ends or the disk fails. It calls onApply after
-// each change of state, before anyone waiting for that change is woken, and
-// with no other change under way.
-func (n *Node) Run(ctx context.Context, onApply func(store.Update) error) error {
+// Run drives the node until ctx ends or the disk fails.
+func (n *Node) Run(ctx context.Context) error {
 	defer close(n.stopped)
 	group, ctx := errgroup.WithContext(ctx)
 	group.Go(func() error { return n.runRaft(ctx) })
 	// A large write takes seconds to apply, and Raft must keep its beat meanwhile.
-	group.Go(func() error { return n.runMachine(ctx, onApply) })
+	group.Go(func() error { return n.runMachine(ctx) })
 	return group.Wait()
 }
 
@@ -127,103 +158,51 @@ func signal(c chan struct{}) {
 	}
 }
 
-func (n *Node) runRaft(ctx context.Context) error {
-	ticker := time.NewTicker(tick)
-	defer ticker.Stop()
-	for {
-		if err := n.advance(); err != nil {
-			return err
-		}
-		select {
-		case <-ctx.Done():
-			return nil
-		case <-n.wake:
-		case <-ticker.C:
-			n.mu.Lock()
-			n.raft.Tick()
-			n.probe()
-			applied := n.applied.Index
-			n.mu.Unlock()
-			if err := n.log.compact(applied); err != nil {
-				return fmt.Errorf("compact the log: %w", err)
-			}
-		}
-	}
-}
-
-// advance does one round of Raft's work. Proposals that arrive while the log
-// is being synced share the next sync.
-func (n *Node) advance() error {
-	n.mu.Lock()
-	if n.probes.due() {
-		n.probe()
-	}
-	if !n.raft.HasReady() {
-		n.mu.Unlock()
-		return nil
-	}
-	rd := n.raft.Ready()
-	n.answered(rd.ReadStates)
-	n.mu.Unlock()
-
-	if err := n.log.save(&rd); err != nil {
-		return err
-	}
-
-	n.mu.Lock()
-	defer n.mu.Unlock()
-	for _, e := range rd.CommittedEntries {
-		n.committed = append(n.committed, store.Entry{EntryID: store.EntryID{Index: e.GetIndex(), Term: e.GetTerm()}, Data: e.GetData()})
-		signal(n.wakeApply)
-	}
-	n.raft.Advance(rd)
-	signal(n.wake)
-	return nil
-}
-
-func (n *Node) runMachine(ctx context.Context, onApply func(store.Update) error) error {
-	for {
-		select {
-		case <-ctx.Done():
-			return nil
-		case <-n.wakeApply:
-		}
-		n.mu.Lock()
-		entries := n.committed
-		n.committed = nil
-		n.mu.Unlock()
-		if len(entries) == 0 {
-			continue
-		}
-		update, err := n.store.Apply(entries)
-		if err == nil {
-			err = onApply(update)
-		}
-		if err != nil {
-			return err
-		}
-		// Only now, after onApply: whoever waits for this index reads as soon as it wakes.
-		n.mu.Lock()
-		n.resolve(update)
-		n.applied = update.Applied
-		n.settle()
-		n.mu.Unlock()
-	}
-}
-
-// Store returns the node's store, for reading.
-func (n *Node) Store() *store.Store { return n.store }
-
-// Status is a node's view of its group.
+// Status is a node's view of itself and its group.
 type Status struct {
-	Leader             bool
+	// ID is zero while the node has no state.
+	ID, Leader, Term   uint64
 	Committed, Applied uint64
+	History            store.History
+	Membership         Membership
+	Need               Need
+	Unverified         bool
+
+	changes uint64
+}
+
+// Leads reports whether the node is the leader.
+func (s Status) Leads() bool { return s.ID != 0 && s.Leader == s.ID }
+
+// Votes reports whether the node is a voter.
+func (s Status) Votes() bool {
+	self, _ := s.Membership.Find(s.ID)
+	return self.Voter
 }
 
 // Status reports where the node stands.
 func (n *Node) Status() Status {
 	n.mu.Lock()
 	defer n.mu.Unlock()
-	status := n.raft.BasicStatus()
-	return Status{Leader: status.Lead == n.id, Committed: status.GetCommit(), Applied: n.applied.Index}
+	return n.status()
+}
+
+func (n *Node) status() Status {
+	s := Status{ID: n.id, Applied: n.applied.Index, History: n.history, Membership: n.membership, Need: n.need, Unverified: n.unverified, changes: n.changes}
+	if s.Committed = s.Applied; n.raft != nil {
+		basic := n.raft.BasicStatus()
+		s.Leader, s.Term, s.Committed = basic.Lead, basic.GetTerm(), basic.GetCommit()
+	}
+	return s
+}
+
+// Matched returns how far each member's log is known to match. Only a leader knows.
+func (n *Node) Matched() map[uint64]uint64 {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	matched := make(map[uint64]uint64)
+	if n.status().Leads() {
+		n.raft.WithProgress(func(id uint64, _ raft.ProgressType, p tracker.Progress) { matched[id] = p.Match })
+	}
+	return matched
 }

@@ -21,15 +21,16 @@ type Proposal struct {
 
 // Propose hands txn to the log. The caller must Wait for the proposal or Forget it.
 func (n *Node) Propose(txn *store.Txn) *Proposal {
+	n.mustWrite()
 	defer signal(n.wake)
 	n.mu.Lock()
 	defer n.mu.Unlock()
-	p := &Proposal{n, RandomID(), n.raft.BasicStatus().GetTerm(), make(chan store.Outcome, 1)}
+	p := &Proposal{n, RandomID(), n.status().Term, make(chan store.Outcome, 1)}
 	txn.ID, txn.Term = p.id, p.term
-	if n.raft.Propose(txn.Encode()) == nil {
+	if n.raft != nil && n.raft.Propose(txn.Encode()) == nil {
 		n.proposals[p.id] = p
 	} else {
-		p.outcome <- store.Outcome{} // there is no leader to take it
+		p.outcome <- store.Outcome{ID: p.id} // there is no leader to take it
 	}
 	return p
 }
@@ -41,6 +42,8 @@ func (p *Proposal) Wait(ctx context.Context) (uint64, error) {
 	case err != nil:
 		p.Forget()
 		return 0, err
+	case outcome.ID == 0:
+		return 0, errors.New("the node was seeded meanwhile")
 	case !outcome.Applied:
 		return 0, ErrNotApplied
 	default:
@@ -68,7 +71,7 @@ func (n *Node) resolve(update store.Update) {
 	}
 	for id, p := range n.proposals {
 		if p.term < update.Applied.Term {
-			p.outcome <- store.Outcome{}
+			p.outcome <- store.Outcome{ID: id}
 			delete(n.proposals, id)
 		}
 	}

@@ -68,6 +68,15 @@ func (c *claims) current(now time.Time) error {
 	return nil
 }
 
+// credibleIssuedAt treats an iat that lies well ahead as none, so that it
+// cannot put a token beyond its user's revocation.
+func (c *claims) credibleIssuedAt(now time.Time) iam.Instant {
+	if c.issuedAt > iam.InstantOf(now.Add(2*Leeway)) {
+		return 0
+	}
+	return c.issuedAt
+}
+
 // services returns the services that the token is for: nil for all of them.
 func (c *claims) services(audience string) ([]string, error) {
 	if slices.Contains(c.audiences, audience) {

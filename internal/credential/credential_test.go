@@ -103,6 +103,9 @@ func TestClaims(t *testing.T) {
 		}
 	}
 
+	if got := v.Verify([]byte(issuer.Token(`{"sub":"ada",`+at("iat", 3600)+`}`)), issuers, now).Subject.Token.IssuedAt; got != 0 {
+		t.Errorf("an iat an hour ahead counts as %v", got.Time())
+	}
 	narrow := []byte(issuer.Token(`{"sub":"ada","aud":["openstack-apis:compute","other:image","openstack-apis:network"]}`))
 	if got := v.Verify(narrow, issuers, now).Subject.Token.Services; !slices.Equal(got, []string{"compute", "network"}) {
 		t.Errorf("the services are %q", got)

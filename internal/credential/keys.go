@@ -63,7 +63,7 @@ func NewIssuer(record *iam.Issuer) (*Issuer, error) {
 	issuer := &Issuer{audience: record.Audience, speaksFor: iam.NewTargetSet(record.SpeaksFor)}
 	for i, raw := range set.Keys {
 		k, err := parseKey(raw)
-		if err == nil && slices.ContainsFunc(issuer.keys, func(other key) bool { return other.kid == k.kid }) {
+		if err == nil && k.kid != "" && slices.ContainsFunc(issuer.keys, func(other key) bool { return other.kid == k.kid }) {
 			err = fmt.Errorf("repeats the kid %.80q", k.kid)
 		}
 		if err != nil {
@@ -75,14 +75,19 @@ func NewIssuer(record *iam.Issuer) (*Issuer, error) {
 }
 
 func parseKey(raw jsontext.Value) (key, error) {
-	var secret struct {
-		D jsontext.Value `json:"d"`
-		K jsontext.Value `json:"k"`
-		P jsontext.Value `json:"p"`
-		Q jsontext.Value `json:"q"`
+	var head struct {
+		Use string         `json:"use"`
+		D   jsontext.Value `json:"d"`
+		K   jsontext.Value `json:"k"`
+		P   jsontext.Value `json:"p"`
+		Q   jsontext.Value `json:"q"`
 	}
-	if json.Unmarshal(raw, &secret) == nil && len(secret.D)+len(secret.K)+len(secret.P)+len(secret.Q) > 0 {
+	if json.Unmarshal(raw, &head) == nil && len(head.D)+len(head.K)+len(head.P)+len(head.Q) > 0 {
 		return key{}, errors.New("is private or symmetric: list public keys only")
+	}
+	if head.Use != "" && head.Use != "sig" {
+		// Providers publish encryption keys in the same set. They verify nothing.
+		return key{}, nil
 	}
 	var jwk jose.JSONWebKey
 	if err := jwk.UnmarshalJSON(raw); err != nil {
@@ -95,9 +100,6 @@ func parseKey(raw jsontext.Value) (key, error) {
 		return key{}, errors.New("has no kid")
 	case k.algorithms == nil:
 		return key{}, fmt.Errorf("is not Ed25519, P-256, or RSA of %d to %d bits", minRSABits, maxRSABits)
-	case jwk.Use != "" && jwk.Use != "sig":
-		// Providers publish encryption keys in the same set. They verify nothing.
-		k.algorithms = nil
 	case slices.Contains(k.algorithms, alg):
 		k.algorithms = []string{alg}
 	case alg != "":

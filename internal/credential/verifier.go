@@ -71,7 +71,7 @@ func (v *Verifier) Verify(token []byte, issuers Issuers, now time.Time) Result {
 	}
 	return Result{Signed: c.chain, Subject: decide.Subject{
 		Chain: c.chain,
-		Token: &decide.Token{IDs: c.ids, IssuedAt: c.issuedAt, SpeaksFor: issuer.speaksFor, Services: services},
+		Token: &decide.Token{IDs: c.ids, IssuedAt: c.credibleIssuedAt(now), SpeaksFor: issuer.speaksFor, Services: services},
 	}}
 }
 

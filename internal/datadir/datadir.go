@@ -30,14 +30,26 @@ func (d Dir) Logs() string { return d.join("logs") }
 // SVID is the folder of the node's own SVID.
 func (d Dir) SVID() string { return d.join("svid") }
 
-// CA is the file of the built-in CA's certificate and key.
-func (d Dir) CA() string { return d.join("ca.pem") }
+// Secrets is the folder of the secrets group's log and state.
+func (d Dir) Secrets() string { return d.join("secrets") }
+
+// TierKey is the file of the keys that seal secrets.
+func (d Dir) TierKey() string { return d.join("tier.key") }
+
+// Kind is the kind of node that a folder belongs to.
+type Kind string
+
+// The kinds of node.
+const (
+	Voter   Kind = "voter"
+	Replica Kind = "replica"
+)
 
 func (d Dir) join(name string) string { return filepath.Join(string(d), name) }
 
 // Claim creates the folder if need be, closes it to other users, and locks it
 // against other servers until release is called or the process ends.
-func (d Dir) Claim() (release func() error, err error) {
+func (d Dir) Claim(kind Kind) (release func() error, err error) {
 	if err := os.MkdirAll(string(d), 0o700); err != nil {
 		return nil, fmt.Errorf("create the data folder: %w", err)
 	}
@@ -54,21 +66,27 @@ func (d Dir) Claim() (release func() error, err error) {
 	case !locked:
 		return nil, fmt.Errorf("the data folder %s is in use by another server: stop that one, or choose another folder", d)
 	}
-	if err := d.checkFormat(); err != nil {
+	if err := d.checkFormat(kind); err != nil {
 		return nil, errors.Join(err, lock.Unlock())
 	}
 	return lock.Unlock, nil
 }
 
-func (d Dir) checkFormat() error {
+// checkFormat reads the stamp, which is the format and the kind of node.
+func (d Dir) checkFormat(kind Kind) error {
 	stamp, err := os.ReadFile(d.join("FORMAT"))
 	if errors.Is(err, fs.ErrNotExist) {
-		return renameio.WriteFile(d.join("FORMAT"), []byte(format+"\n"), 0o600)
+		return renameio.WriteFile(d.join("FORMAT"), []byte(format+" "+string(kind)+"\n"), 0o600)
 	}
-	if found := strings.TrimSpace(string(stamp)); err == nil && found != format {
+	switch found, owner, _ := strings.Cut(strings.TrimSpace(string(stamp)), " "); {
+	case err != nil:
+		return err
+	case found != format:
 		return fmt.Errorf("the data folder %s has format %.20q, and this release reads format %q: run a newer release", d, found, format)
+	case Kind(owner) != kind:
+		return fmt.Errorf("the data folder %s is a %.20s's, not a %s's", d, owner, kind)
 	}
-	return err
+	return nil
 }
 
 const socketName = "admin.sock"

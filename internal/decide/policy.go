@@ -17,6 +17,7 @@ type Policy struct {
 
 type operation struct {
 	name       iam.Pattern
+	aliases    []string
 	privileged bool
 	bit        int
 }
@@ -29,7 +30,12 @@ func (o *operation) permittedBy(permission iam.Pattern) bool {
 	if o.privileged {
 		return permission == o.name || permission == iam.Everything
 	}
-	return permission.Covers(o.name)
+	return o.matches(permission)
+}
+
+// matches reports whether a pattern fits the name, or spells out an alias.
+func (o *operation) matches(p iam.Pattern) bool {
+	return p.Covers(o.name) || len(o.aliases) > 0 && p.Exact() && slices.Contains(o.aliases, p.String())
 }
 
 // Role is a role within a Policy.
@@ -57,7 +63,7 @@ func NewPolicy(operations []*iam.Operation, roles []*iam.Role) *Policy {
 		roles:      make(map[string]*Role, len(roles)),
 	}
 	for i, record := range operations {
-		p.operations[i] = operation{record.Name, record.Privileged, i}
+		p.operations[i] = operation{record.Name, record.Aliases, record.Privileged, i}
 		p.byName[record.Name.String()] = &p.operations[i]
 		for _, alias := range record.Aliases {
 			p.byName[alias] = &p.operations[i]

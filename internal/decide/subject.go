@@ -95,5 +95,5 @@ func (s *Subject) mayAsk(op *operation) bool {
 	if s.Restrictions == nil || s.Restrictions.Operations == nil {
 		return true
 	}
-	return slices.ContainsFunc(s.Restrictions.Operations, func(p iam.Pattern) bool { return p.Covers(op.name) })
+	return slices.ContainsFunc(s.Restrictions.Operations, op.matches)
 }

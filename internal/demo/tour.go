@@ -2,6 +2,7 @@ package demo
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"fmt"
 	"io"
@@ -20,47 +21,60 @@ import (
 	"github.com/corbel-iam/corbel/internal/control/operator"
 	"github.com/corbel-iam/corbel/internal/iam"
 	"github.com/corbel-iam/corbel/internal/problem"
-	"github.com/corbel-iam/corbel/internal/serve"
+	"github.com/corbel-iam/corbel/internal/replica"
 	"github.com/corbel-iam/corbel/internal/svid"
+	"github.com/corbel-iam/corbel/internal/voter"
 )
 
-const serviceID = "spiffe://corbel.local/service/nova"
-
-// tour is a service asking a server. Its first error sticks, and skips the rest.
+// tour is a service asking a replica. Its first error sticks, and skips the rest.
 type tour struct {
-	out     io.Writer
-	admin   *admin.Client
-	service *http.Client
-	url     string
-	issuer  *issuer
-	tokens  map[string]string
-	version iam.Version
-	err     error
+	out            io.Writer
+	dir            string
+	voter, replica *node
+	admin          *admin.Client
+	service        *svid.Client
+	issuer         *issuer
+	tokens         map[string]string
+	version        iam.Version
+	err            error
 }
 
-func giveTour(ctx context.Context, server *serve.Server, dir string, out io.Writer) (err error) {
-	t := &tour{out: out, url: "https://" + server.InternalAddr.String() + check.CheckPath, tokens: make(map[string]string)}
-	if t.admin, err = admin.Open(server.Data); err != nil {
-		return err
+// issue returns the folder of a new SVID.
+func (t *tour) issue(ctx context.Context, path string) string {
+	dir := filepath.Join(t.dir, filepath.Base(path)+"-svid")
+	if t.err == nil {
+		_, t.err = t.admin.IssueSVID(ctx, operator.SVIDRequest{SpiffeID: "spiffe://corbel.local" + path}, dir)
+	}
+	return dir
+}
+
+func (t *tour) give(ctx context.Context, options Options) {
+	if t.voter = start(ctx, t, voter.Run, "voter", "--listen", options.Listen, "--internal-listen", options.InternalListen); t.err != nil {
+		return
+	}
+	if t.admin, t.err = admin.Open(t.voter.Data); t.err != nil {
+		return
 	}
 	defer t.admin.Close()
-	if t.issuer, err = newIssuer(); err != nil {
-		return err
-	}
-	svidDir := filepath.Join(dir, "nova")
-	if _, err := t.admin.IssueSVID(ctx, operator.SVIDRequest{SpiffeID: serviceID}, svidDir); err != nil {
-		return err
-	}
-	identity, err := svid.Load(svidDir)
-	if err != nil {
-		return err
-	}
-	t.service = &http.Client{Transport: &http.Transport{TLSClientConfig: identity.ClientTLS()}}
-	defer t.service.CloseIdleConnections()
-
+	t.issuer, t.err = newIssuer()
 	t.apply(ctx, examples.Cloud)
+	t.replica = start(ctx, t, replica.Run, "replica", "--listen", "127.0.0.1:0", "--internal-listen", "127.0.0.1:0",
+		"--svid", t.issue(ctx, svid.Learner.Path()+"replica"), "--join", t.voter.InternalAddr.String(), "--max-staleness", "3s")
+	nova := t.issue(ctx, "/service/nova")
+	identity, err := svid.Load(nova)
+	if t.err = cmp.Or(t.err, err); t.err != nil {
+		return
+	}
+	t.service = svid.NewClient(identity)
+	defer t.service.Close()
 	t.write(ctx, iam.Change{Record: t.issuer.record})
-	t.say("Corbel is running with the cloud in examples/cloud.yaml. The service nova asks, over mTLS:\n")
+	t.showDecisions(ctx)
+	t.showOutage(ctx)
+	t.showCommands(nova)
+}
+
+func (t *tour) showDecisions(ctx context.Context) {
+	t.say("A voter and a replica are running with examples/cloud.yaml. The service nova asks the replica:\n")
 	t.ask(ctx, "rhea", "project:web", "compute:servers:list")
 	t.ask(ctx, "rhea", "project:web", "compute:servers:delete")
 	t.ask(ctx, "milo", "project:web-staging", "compute:servers:delete")
@@ -77,20 +91,35 @@ func giveTour(ctx context.Context, server *serve.Server, dir string, out io.Writ
 	t.say("\nMara's laptop is stolen, so her tokens are revoked:\n")
 	t.write(ctx, iam.Change{Record: &iam.Revocation{UserID: "mara", IssuedBefore: iam.InstantOf(time.Now())}})
 	t.ask(ctx, "mara", "project:billing", "compute:quotas:update")
+}
 
-	request := filepath.Join(dir, "check.json")
-	if body := t.question("rhea", "project:web", "compute:servers:list", "compute:servers:delete"); t.err == nil {
-		t.err = os.WriteFile(request, body, 0o600)
+func (t *tour) showOutage(ctx context.Context) {
+	t.err = cmp.Or(t.err, t.voter.stop())
+	t.say("\nThe control plane stops. The replica answers on its own:\n")
+	t.ask(ctx, "rhea", "project:web", "compute:servers:list")
+	t.say("\nPast its --max-staleness, 3s here, it refuses rather than guess:\n")
+	t.await(ctx, t.replica, false)
+	t.ask(ctx, "rhea", "project:web", "compute:servers:list")
+	t.say("\nThe control plane returns:\n")
+	t.voter = start(ctx, t, voter.Run, "voter", "--listen", t.voter.PublicAddr.String(), "--internal-listen", t.voter.InternalAddr.String())
+	t.await(ctx, t.replica, true)
+	t.ask(ctx, "rhea", "project:web", "compute:servers:list")
+}
+
+func (t *tour) showCommands(svidDir string) {
+	request := filepath.Join(t.dir, "check.json")
+	body := t.question("rhea", "project:web", "compute:servers:list", "compute:servers:delete")
+	if t.err = cmp.Or(t.err, os.WriteFile(request, body, 0o600)); t.err != nil {
+		return
 	}
 	t.say("\nAsk as nova yourself, with Rhea's token:\n\n  " + shellescape.QuoteCommand([]string{
 		"curl", "-sS", "--cacert", filepath.Join(svidDir, svid.BundleFile), "--cert", filepath.Join(svidDir, svid.CertFile),
-		"--key", filepath.Join(svidDir, svid.KeyFile), "-d", "@" + request, t.url,
+		"--key", filepath.Join(svidDir, svid.KeyFile), "-d", "@" + request, "https://" + t.replica.InternalAddr.String() + check.CheckPath,
 	}))
 	t.say("\nOr as the operator:\n\n  " + program() + " " + shellescape.QuoteCommand([]string{
-		"check", "--data", string(server.Data), "ada", "project:web", "compute:servers:delete",
+		"check", "--data", string(t.voter.Data), "ada", "project:web", "compute:servers:delete",
 	}))
-	t.say("\nEvery decision is in " + filepath.Join(server.Data.Logs(), "decisions.jsonl"))
-	return t.err
+	t.say("\nEvery decision is in " + filepath.Join(t.replica.Data.Logs(), "decisions.jsonl"))
 }
 
 // program is how to start this program again.
@@ -145,29 +174,20 @@ func (t *tour) ask(ctx context.Context, user, where, operation string) {
 	if t.err != nil {
 		return
 	}
+	reply, err := t.service.Do(ctx, http.MethodPost, t.replica.InternalAddr.String(), check.CheckPath, nil, body, false)
 	var answer admin.Answer
-	answer, t.err = t.post(ctx, body)
+	if err == nil {
+		answer, err = svid.Decode[admin.Answer](reply)
+	}
 	result := answer.Results[operation]
-	why := string(result.Reason)
-	if result.Allowed {
+	verdict, why := result.Verdict(), string(result.Reason)
+	switch {
+	case problem.Is(err, problem.Stale):
+		verdict, why = "refused", string(problem.Stale)
+	case err != nil:
+		t.err = err
+	case result.Allowed:
 		why = result.Why()
 	}
-	t.say(fmt.Sprintf("  %-5s %-20s %-25s %-8s %s", user, where, operation, result.Verdict(), why))
-}
-
-func (t *tour) post(ctx context.Context, body []byte) (answer admin.Answer, _ error) {
-	req, err := http.NewRequestWithContext(ctx, http.MethodPost, t.url, bytes.NewReader(body))
-	if err != nil {
-		return answer, err
-	}
-	resp, err := t.service.Do(req)
-	if err != nil {
-		return answer, err
-	}
-	defer resp.Body.Close()
-	if resp.StatusCode != http.StatusOK {
-		return answer, problem.Read(resp)
-	}
-	err = json.UnmarshalRead(resp.Body, &answer)
-	return answer, err
+	t.say(fmt.Sprintf("  %-5s %-20s %-25s %-8s %s", user, where, operation, verdict, why))
 }

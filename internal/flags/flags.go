@@ -3,12 +3,15 @@
 package flags
 
 import (
+	"context"
 	"fmt"
 	"io"
 	"log/slog"
 	"os"
+	"os/signal"
 	"slices"
 	"strings"
+	"syscall"
 
 	"github.com/alecthomas/kong"
 	"github.com/dustin/go-humanize"
@@ -20,16 +23,20 @@ type Common struct {
 	Config configFlag `help:"YAML or JSON file whose keys are the names of flags." placeholder:"FILE"`
 }
 
-// Options returns the parser's options.
-func Options(name, description string) []kong.Option {
-	return []kong.Option{
-		kong.Name(name), kong.Description(description), kong.DefaultEnvars("CORBEL"),
-		kong.ConfigureHelp(kong.HelpOptions{Compact: true}),
+// Main parses the process's arguments into grammar, runs the chosen command,
+// and exits if it fails. The command's context ends at SIGINT or SIGTERM.
+func Main[Grammar any](name, description string, grammar *Grammar) {
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	defer stop()
+	context.AfterFunc(ctx, stop) // a second signal ends the process at once
+	command := kong.Parse(grammar,
+		kong.Name(name), kong.Description(description), kong.DefaultEnvars("CORBEL"), kong.ConfigureHelp(kong.HelpOptions{Compact: true}),
+		kong.BindTo(ctx, (*context.Context)(nil)), kong.BindTo(os.Stdout, (*io.Writer)(nil)),
 		kong.PostBuild(func(k *kong.Kong) error {
 			k.Model.HelpFlag.Envs = nil
 			return nil
-		}),
-	}
+		}))
+	command.FatalIfErrorf(command.Run())
 }
 
 // Bytes is a size, such as 512MiB.

@@ -13,16 +13,22 @@ const (
 
 // The operations of the operator API. Each is asked about on the system.
 var (
-	OpStateRead  = Pattern{OwnService, "state", "read"}
-	OpStateWrite = Pattern{OwnService, "state", "write"}
-	OpSVIDIssue  = Pattern{OwnService, "svids", "issue"}
-	OpNodeRead   = Pattern{OwnService, "node", "read"}
-	OpNodeManage = Pattern{OwnService, "node", "manage"}
+	OpStateRead     = Pattern{OwnService, "state", "read"}
+	OpStateWrite    = Pattern{OwnService, "state", "write"}
+	OpSVIDIssue     = Pattern{OwnService, "svids", "issue"}
+	OpNodeRead      = Pattern{OwnService, "node", "read"}
+	OpNodeManage    = Pattern{OwnService, "node", "manage"}
+	OpClusterRead   = Pattern{OwnService, "cluster", "read"}
+	OpClusterManage = Pattern{OwnService, "cluster", "manage"}
+	OpClusterBackup = Pattern{OwnService, "cluster", "backup"}
+	OpSecretsManage = Pattern{OwnService, "secrets", "manage"}
 )
 
 // Builtins returns the records that every store holds and no write can change.
 func Builtins() []Record {
-	operations := []Pattern{OpNodeManage, OpNodeRead, OpStateRead, OpStateWrite, OpSVIDIssue}
+	operations := []Pattern{
+		OpClusterBackup, OpClusterManage, OpClusterRead, OpNodeManage, OpNodeRead, OpSecretsManage, OpStateRead, OpStateWrite, OpSVIDIssue,
+	}
 	records := []Record{
 		&Domain{ID: OwnDomain, Name: OwnDomain},
 		&User{ID: Operator, Name: Operator, DomainID: OwnDomain},

@@ -2,6 +2,8 @@ package iam
 
 import (
 	"fmt"
+	"regexp"
+	"slices"
 	"strconv"
 	"strings"
 )
@@ -25,13 +27,15 @@ func (p Position) RaftIndex() (uint64, bool) {
 
 func (p Position) String() string { return p.Store + ":" + p.At + "@" + p.History }
 
+var lsn = regexp.MustCompile(`^[[:xdigit:]]+(/[[:xdigit:]]+)?$`)
+
 func parsePosition(s string) (Position, error) {
 	var p Position
 	var rest string
 	p.Store, rest, _ = strings.Cut(s, ":")
 	p.At, p.History, _ = strings.Cut(rest, "@")
 	_, isRaft := p.RaftIndex()
-	if (!isRaft && p.Store != "pg" && p.Store != "fga") || p.At == "" || CheckID(p.History) != nil {
+	if !isRaft && (p.Store != "pg" || !lsn.MatchString(p.At)) && (p.Store != "fga" || p.At == "") || CheckID(p.History) != nil {
 		return Position{}, fmt.Errorf("%.80q is not a position, such as raft:41@7c1e09ab", s)
 	}
 	return p, nil
@@ -67,6 +71,22 @@ type Version struct {
 	Assignment Positions `json:"assignment,omitzero"`
 	Identity   Positions `json:"identity,omitzero"`
 	Registry   Positions `json:"registry,omitzero"`
+}
+
+// Positions returns those of all inputs.
+func (v Version) Positions() Positions { return slices.Concat(v.Assignment, v.Identity, v.Registry) }
+
+// RaftIndex returns the index at which a Raft history includes v, or else a
+// position of v's that it never will.
+func (v Version) RaftIndex(history string) (highest uint64, foreign *Position) {
+	for _, p := range v.Positions() {
+		index, ok := p.RaftIndex()
+		if !ok || p.History != history {
+			return 0, &p
+		}
+		highest = max(highest, index)
+	}
+	return highest, nil
 }
 
 // VersionAt is the version of a state whose inputs all come from one store.

@@ -4,6 +4,7 @@ package problem
 import (
 	"errors"
 	"fmt"
+	"io"
 	"log/slog"
 	"net/http"
 
@@ -28,6 +29,8 @@ const (
 	NotFound         Code = "not_found"
 	MethodNotAllowed Code = "method_not_allowed"
 	Conflict         Code = "conflict"
+	// Barred means that an operator removed this node from the cluster.
+	Barred Code = "barred"
 )
 
 var codes = map[Code]struct {
@@ -46,6 +49,7 @@ var codes = map[Code]struct {
 	NotFound:         {http.StatusNotFound, false},
 	MethodNotAllowed: {http.StatusMethodNotAllowed, false},
 	Conflict:         {http.StatusConflict, false},
+	Barred:           {http.StatusForbidden, false},
 }
 
 // Problem is an error whose text is safe to send to the client.
@@ -69,6 +73,12 @@ func Newf(code Code, format string, args ...any) *Problem {
 }
 
 func (p *Problem) Error() string { return p.Detail }
+
+// Is reports whether err is a Problem with a code.
+func Is(err error, code Code) bool {
+	p, ok := errors.AsType[*Problem](err)
+	return ok && p.Code == code
+}
 
 // From returns the Problem in err. Any other error is unexpected: it is logged
 // and replaced, so that its text never reaches a client.
@@ -99,7 +109,7 @@ func (p *Problem) Write(w http.ResponseWriter) {
 // Read returns the problem that a reply with an error status carries.
 func Read(resp *http.Response) *Problem {
 	p := new(Problem)
-	if err := json.UnmarshalRead(resp.Body, p); err != nil || p.Code == "" {
+	if err := json.UnmarshalRead(io.LimitReader(resp.Body, 1<<20), p); err != nil || p.Code == "" {
 		return Newf(Unavailable, "unexpected reply: %s", resp.Status)
 	}
 	return p

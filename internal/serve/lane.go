@@ -151,20 +151,21 @@ func (h handedOver) Read(p []byte) (int, error) { return h.in.Read(p) }
 type lanes struct{ sync.Map }
 
 // watch ends the lanes that are overdue and, once closing is done, those that
-// are idle. One watcher for all is what spares each request its timers.
+// are idle or outlast the drain. One watcher for all is what spares each request its timers.
 func (ls *lanes) watch(ctx, closing context.Context) {
 	ticks, closed := time.Tick(watchInterval), closing.Done()
+	var closedAt time.Time
 	for {
 		select {
 		case <-ctx.Done():
 			return
 		case <-closed:
-			closed = nil
+			closed, closedAt = nil, time.Now()
 		case <-ticks:
 		}
 		for key := range ls.Range {
 			l, _ := key.(*lane)
-			if deadline := l.deadline.Load(); deadline < int64(time.Since(epoch)) || closed == nil && deadline&1 != 0 {
+			if deadline := l.deadline.Load(); deadline < int64(time.Since(epoch)) || closed == nil && (deadline&1 != 0 || time.Since(closedAt) > drainTimeout) {
 				_ = l.conn.SetDeadline(epoch) // fails only if it is closed already
 			}
 		}

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/corbel-iam/corbel/internal/problem"
+	"github.com/corbel-iam/corbel/internal/route"
 )
 
 // Limits that cut off slow clients.
@@ -23,21 +24,30 @@ const (
 	drainTimeout = 10 * time.Second
 )
 
-func newHTTPServer(mux *http.ServeMux, log *slog.Logger) *http.Server {
+func (s *Server) newHTTPServer(mux *http.ServeMux) *http.Server {
 	return &http.Server{
-		Handler:           withProblems(mux),
+		Handler: http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+			if !s.handling.TryRLock() {
+				route.Abort()
+			}
+			defer s.handling.RUnlock()
+			if _, pattern := mux.Handler(r); pattern == "" {
+				w = unrouted{w}
+			}
+			mux.ServeHTTP(w, r)
+		}),
 		ReadHeaderTimeout: headerTimeout, ReadTimeout: requestTimeout, WriteTimeout: replyTimeout,
 		IdleTimeout: idleTimeout, MaxHeaderBytes: maxHeaderBytes,
-		ErrorLog: slog.NewLogLogger(log.Handler(), slog.LevelInfo),
+		ErrorLog: slog.NewLogLogger(s.Log.Handler(), slog.LevelInfo),
 	}
 }
 
-// servePublic serves plain HTTP, or TLS if config is not nil.
-func servePublic(ctx context.Context, l net.Listener, mux *http.ServeMux, config *tls.Config, log *slog.Logger) error {
-	if config != nil {
-		l = tls.NewListener(l, config)
+func (s *Server) servePublic(ctx context.Context) error {
+	l := s.public
+	if s.publicTLS != nil {
+		l = tls.NewListener(l, s.publicTLS)
 	}
-	return serveHTTP(ctx, newHTTPServer(mux, log), l, log)
+	return serveHTTP(ctx, s.newHTTPServer(s.publicMux), l, s.Log)
 }
 
 // serveHTTP runs until ctx ends, and then lets the requests in flight finish.
@@ -58,16 +68,7 @@ func serveHTTP(ctx context.Context, server *http.Server, l net.Listener, log *sl
 	return nil
 }
 
-// withProblems makes the mux's own 404 and 405 problem documents, like every other error.
-func withProblems(mux *http.ServeMux) http.Handler {
-	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		if _, pattern := mux.Handler(r); pattern == "" {
-			w = unrouted{w}
-		}
-		mux.ServeHTTP(w, r)
-	})
-}
-
+// unrouted makes the mux's own 404 and 405 problem documents, like every other error.
 type unrouted struct{ http.ResponseWriter }
 
 func (u unrouted) WriteHeader(status int) {

@@ -9,9 +9,8 @@ import (
 	"net"
 	"net/http"
 	"sync"
+	"syscall"
 	"time"
-
-	"github.com/spiffe/go-spiffe/v2/spiffeid"
 
 	"github.com/corbel-iam/corbel/internal/check"
 	"github.com/corbel-iam/corbel/internal/svid"
@@ -25,13 +24,15 @@ import (
 // net.Listener of those connections.
 type mtlsServer struct {
 	net.Listener
-	config *tls.Config
-	// self is the node's identity on its admin socket, and zero elsewhere.
-	self   spiffeid.ID
-	mux    *http.ServeMux
-	checks *check.Handler
-	log    *slog.Logger
+	identity *svid.Identity
+	// admin marks the admin socket.
+	admin     bool
+	http      *http.Server
+	checks    *check.Handler
+	connected func(svid.Peer)
+	log       *slog.Logger
 
+	config  *tls.Config
 	handed  chan accepted
 	closing context.Context
 	close   context.CancelFunc
@@ -47,20 +48,20 @@ type accepted struct {
 var protocols = []string{"h2", "http/1.1"}
 
 func (m *mtlsServer) serve(ctx context.Context) error {
+	m.config = m.identity.ServerTLS()
 	m.config.NextProtos, m.config.DynamicRecordSizingDisabled = protocols, true
 	m.handed = make(chan accepted)
 	m.closing, m.close = context.WithCancel(context.WithoutCancel(ctx))
 	defer m.close()
-	server := newHTTPServer(m.mux, m.log)
-	server.ConnContext = func(ctx context.Context, conn net.Conn) context.Context {
+	m.http.ConnContext = func(ctx context.Context, conn net.Conn) context.Context {
 		secure, _ := conn.(interface{ ConnectionState() tls.ConnectionState })
-		return svid.WithConnection(ctx, svid.NewConnection(secure.ConnectionState(), m.self))
+		return svid.WithConnection(ctx, m.identity.Accept(secure.ConnectionState(), m.admin))
 	}
 	watching, stopWatching := context.WithCancel(context.WithoutCancel(ctx))
 	defer stopWatching()
 	go m.lanes.watch(watching, m.closing)
 	m.open.Go(m.accept)
-	err := serveHTTP(ctx, server, m, m.log)
+	err := serveHTTP(ctx, m.http, m, m.log)
 	m.open.Wait()
 	return err
 }
@@ -86,16 +87,20 @@ func (m *mtlsServer) greet(conn *tls.Conn) net.Conn {
 	handshake, cancel := context.WithTimeout(m.closing, headerTimeout)
 	defer cancel()
 	if err := conn.HandshakeContext(handshake); err != nil {
-		if !errors.Is(err, io.EOF) { // a port probe
+		if !errors.Is(err, io.EOF) && !errors.Is(err, syscall.ECONNRESET) { // a probe, or a caller that gave up
 			m.log.Info("a client failed the mTLS handshake", "client", conn.RemoteAddr().String(), "error", err)
 		}
 		return nil
 	}
 	state := conn.ConnectionState()
+	client := m.identity.Accept(state, m.admin)
+	if peer, err := client.Peer(time.Now()); err == nil {
+		m.connected(peer)
+	}
 	if state.NegotiatedProtocol == protocols[0] {
 		return conn
 	}
-	l := newLane(conn, svid.NewConnection(state, m.self), m.checks)
+	l := newLane(conn, client, m.checks)
 	l.allow(time.Now(), headerTimeout, true)
 	m.lanes.Store(l, nil)
 	defer m.lanes.Delete(l)

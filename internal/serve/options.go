@@ -2,6 +2,9 @@ package serve
 
 import (
 	"errors"
+	"fmt"
+	"net"
+	"strings"
 	"time"
 
 	"github.com/corbel-iam/corbel/internal/datadir"
@@ -15,6 +18,11 @@ type Options struct {
 	InternalListen string      `help:"Internal address, for SPIFFE mTLS." default:"127.0.0.1:8471" placeholder:"ADDR"`
 	TLSCert        string      `help:"Certificate that turns on TLS at the public address." placeholder:"FILE" and:"tls"`
 	TLSKey         string      `help:"Its private key." placeholder:"FILE" and:"tls"`
+
+	SVID        string   `name:"svid" help:"Folder of this node's SVID; read again when it changes." placeholder:"SVIDDIR" xor:"svid"`
+	WorkloadAPI string   `name:"workload-api" help:"SPIFFE Workload API to get the SVID from, such as unix:///run/spire/agent.sock." placeholder:"URL" xor:"svid"`
+	Join        []string `help:"Internal addresses of nodes of the cluster to join." placeholder:"ADDR"`
+	KeptEntries int      `help:"Log entries kept for nodes that fall behind; one that is further behind fetches the whole state." default:"100000"`
 
 	MaxStaleness   time.Duration `help:"Refuse checks once the state may be older than this." default:"30s"`
 	MinVersionWait time.Duration `help:"How long a check waits for its min_version." default:"500ms"`
@@ -30,7 +38,14 @@ type Options struct {
 
 // Validate is called by the flag parser.
 func (o *Options) Validate() error {
+	for _, address := range o.Join {
+		if _, _, err := net.SplitHostPort(address); err != nil || strings.Contains(address, "/") {
+			return fmt.Errorf("--join: %q is not of the form HOST:PORT", address)
+		}
+	}
 	switch {
+	case o.KeptEntries < 1:
+		return errors.New("--kept-entries must be at least 1")
 	case o.MaxStaleness < 250*time.Millisecond:
 		return errors.New("--max-staleness must be at least 250ms, since freshness is measured ten times a second")
 	case o.MinVersionWait < 0 || o.MinVersionWait > 10*time.Second:

@@ -3,6 +3,7 @@
 package serve
 
 import (
+	"cmp"
 	"context"
 	"crypto/tls"
 	"errors"
@@ -13,20 +14,25 @@ import (
 	"net/http"
 	"runtime/debug"
 	"slices"
+	"sync"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/collectors"
 	"github.com/prometheus/client_golang/prometheus/promauto"
 	"github.com/prometheus/client_golang/prometheus/promhttp"
-	"github.com/spiffe/go-spiffe/v2/spiffeid"
 	"golang.org/x/sync/errgroup"
 
+	"github.com/corbel-iam/corbel/internal/authority"
 	"github.com/corbel-iam/corbel/internal/check"
 	"github.com/corbel-iam/corbel/internal/cluster"
+	"github.com/corbel-iam/corbel/internal/cluster/mesh"
+	"github.com/corbel-iam/corbel/internal/cluster/store"
+	"github.com/corbel-iam/corbel/internal/datadir"
 	"github.com/corbel-iam/corbel/internal/flags"
 	"github.com/corbel-iam/corbel/internal/journal"
 	"github.com/corbel-iam/corbel/internal/problem"
+	"github.com/corbel-iam/corbel/internal/route"
 	"github.com/corbel-iam/corbel/internal/source/raftsource"
 	"github.com/corbel-iam/corbel/internal/svid"
 )
@@ -36,31 +42,47 @@ type Server struct {
 	Options
 	Log      *slog.Logger
 	Metrics  *prometheus.Registry
-	Audit    *journal.Journal
-	Source   *raftsource.Source
-	Public   *http.ServeMux
-	Internal *http.ServeMux
+	Internal route.Mux
 	// PublicAddr and InternalAddr are the addresses as bound.
 	PublicAddr, InternalAddr net.Addr
 
+	// These are set by Follow.
+	Node   *cluster.Node
+	Mesh   *mesh.Mesh
+	Client *svid.Client
+	Guard  authority.Guard
+
+	// Unready may give a reason, beyond those of the check API, not to be ready.
+	Unready func() error
+	// BeforeStop may hand work over, once no more requests are taken.
+	BeforeStop func(context.Context)
+
+	given            func() (svid.Files, error)
+	lastGiven        svid.Files
 	decisions        *journal.Journal
 	checks           *check.Handler
 	public, internal net.Listener
+	publicMux        *http.ServeMux
 	publicTLS        *tls.Config
 	listeners        []func(context.Context) error
 	jobs             []func(context.Context) error
 	closers          []func() error
+	// handling is held shared by each request, so that nothing is closed under one.
+	handling sync.RWMutex
 }
 
 // Open claims the data folder and the ports. The caller must Close the server.
-func Open(ctx context.Context, options Options, log *slog.Logger) (_ *Server, err error) {
-	s := &Server{Options: options, Log: log, Metrics: prometheus.NewRegistry(), Public: http.NewServeMux(), Internal: http.NewServeMux()}
+func Open(ctx context.Context, kind datadir.Kind, options Options, log *slog.Logger) (_ *Server, err error) {
+	s := &Server{
+		Options: options, Log: log, Metrics: prometheus.NewRegistry(), publicMux: http.NewServeMux(), Internal: route.Mux{ServeMux: http.NewServeMux(), Log: log},
+		Unready: func() error { return nil }, BeforeStop: func(context.Context) {},
+	}
 	defer func() {
 		if err != nil {
 			err = errors.Join(err, s.Close())
 		}
 	}()
-	release, err := s.Data.Claim()
+	release, err := s.Data.Claim(kind)
 	if err != nil {
 		return nil, err
 	}
@@ -82,14 +104,14 @@ func Open(ctx context.Context, options Options, log *slog.Logger) (_ *Server, er
 	if s.decisions, err = s.openJournal("decisions", s.DecisionLogSize, s.DecisionLogAge); err != nil {
 		return nil, err
 	}
-	if s.Audit, err = s.openJournal("audit", s.AuditLogSize, s.AuditLogAge); err != nil {
+	if s.Guard.Audit, err = s.openJournal("audit", s.AuditLogSize, s.AuditLogAge); err != nil {
 		return nil, err
 	}
 	s.Metrics.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
 	s.Internal.Handle("GET /metrics", promhttp.HandlerFor(s.Metrics, promhttp.HandlerOpts{}))
-	s.Public.HandleFunc("GET /healthz", func(w http.ResponseWriter, _ *http.Request) { _, _ = io.WriteString(w, "ok\n") })
-	s.Public.HandleFunc("GET /readyz", func(w http.ResponseWriter, _ *http.Request) {
-		if err := s.checks.Ready(); err != nil {
+	s.publicMux.HandleFunc("GET /healthz", func(w http.ResponseWriter, _ *http.Request) { _, _ = io.WriteString(w, "ok\n") })
+	s.publicMux.HandleFunc("GET /readyz", func(w http.ResponseWriter, _ *http.Request) {
+		if err := s.Ready(); err != nil {
 			problem.From(err, log).Write(w)
 			return
 		}
@@ -132,43 +154,71 @@ func (s *Server) openJournal(name string, size flags.Bytes, age time.Duration) (
 	return j, nil
 }
 
-// Follow makes the server answer checks from node's state, as identity.
-func (s *Server) Follow(node *cluster.Node, identity *svid.Identity) (err error) {
-	if s.Source, err = raftsource.New(node); err != nil {
-		return err
+// OpenStore opens one group's store.
+func (s *Server) OpenStore(dir string) (*store.Store, error) {
+	st, err := store.Open(dir, s.Log)
+	if err == nil {
+		s.OnClose(st.Close)
 	}
-	if err := s.Source.SetIndexed(!s.NoIndex); err != nil {
+	return st, err
+}
+
+// OpenNode loads one group's node, to be run with the server.
+func (s *Server) OpenNode(group string, st *store.Store, replica bool) (*cluster.Node, error) {
+	node, err := cluster.Open(cluster.Config{Store: st, Replica: replica, KeptEntries: s.KeptEntries, Log: s.Log.With("group", group)})
+	if err == nil {
+		s.Go(node.Run)
+		s.measureGroup(group, node)
+	}
+	return node, err
+}
+
+// Follow makes the server answer checks from node's state, as identity. address
+// is where a voter is reached, and renew renews an SVID of the built-in CA. The
+// caller must run s.Mesh.
+func (s *Server) Follow(node *cluster.Node, identity *svid.Identity, address string, renew func(context.Context) error) error {
+	s.Node, s.Client, s.Guard.Source = node, svid.NewClient(identity), raftsource.New(node)
+	s.OnClose(func() error { s.Client.Close(); return nil })
+	if err := s.Guard.Source.SetIndexed(!s.NoIndex); err != nil {
 		return fmt.Errorf("build the index: %w", err)
 	}
 	debug.FreeOSMemory() // reading the state leaves as much garbage as index
-	s.Go(func(ctx context.Context) error { return node.Run(ctx, s.Source.Follow) })
+	s.Mesh = mesh.New(mesh.Config{
+		Group: mesh.Authz, Node: node, Client: s.Client, Address: address, Log: s.Log,
+		Join: func() []string { return s.Join }, Barred: func() []string { return node.Status().Membership.Barred },
+	})
+	s.Go(func(ctx context.Context) error { return s.keepIdentity(ctx, renew) })
 	s.checks = check.New(check.Config{
-		Source: s.Source, Decisions: s.decisions, Audit: s.Audit,
+		Source: s.Guard.Source, Decisions: s.decisions, Audit: s.Guard.Audit, Forward: s.forward,
 		MaxStaleness: s.MaxStaleness, MinVersionWait: s.MinVersionWait, Metrics: s.Metrics, Log: s.Log,
 	})
+	s.Mesh.Register(s.Internal)
+	s.Mesh.Route(s.Internal, http.MethodPost, forwardPath, s.serveForwarded)
 	s.Internal.Handle("POST "+check.CheckPath, s.checks)
 	s.Internal.Handle("POST "+check.InspectPath, s.checks)
-	s.serveMTLS(s.internal, identity, spiffeid.ID{})
-	s.listeners = append(s.listeners, func(ctx context.Context) error { return servePublic(ctx, s.public, s.Public, s.publicTLS, s.Log) })
-	return nil
-}
+	s.Internal.Route("GET "+NodePath, route.JSON(s.status))
+	s.Internal.Route("PUT "+IndexPath, route.JSON(s.setIndex))
+	s.Internal.Route("GET /debug/pprof/{name}", s.profile)
 
-// ServeAdmin serves all that the internal listener does on the admin socket too.
-func (s *Server) ServeAdmin(identity *svid.Identity) error {
+	// The admin socket serves all that the internal listener does.
 	socket, err := s.Data.ListenAdmin()
 	if err != nil {
 		return err
 	}
 	s.OnClose(s.Data.RemoveAdmin)
 	s.closeListener(socket)
-	s.serveMTLS(socket, identity, identity.ID())
+	clients := &watched{server: s, clients: make(map[string]int64)}
+	s.Metrics.MustRegister(clients)
+	for _, l := range []net.Listener{s.internal, socket} {
+		server := &mtlsServer{Listener: l, identity: identity, admin: l == socket, http: s.newHTTPServer(s.Internal.ServeMux), checks: s.checks, connected: clients.connected, log: s.Log}
+		s.listeners = append(s.listeners, server.serve)
+	}
+	s.listeners = append(s.listeners, s.servePublic)
 	return nil
 }
 
-func (s *Server) serveMTLS(l net.Listener, identity *svid.Identity, self spiffeid.ID) {
-	server := &mtlsServer{Listener: l, config: identity.ServerTLS(), self: self, mux: s.Internal, checks: s.checks, log: s.Log}
-	s.listeners = append(s.listeners, server.serve)
-}
+// Ready returns why the node is not ready, or nil.
+func (s *Server) Ready() error { return cmp.Or(s.checks.Ready(), s.Unready()) }
 
 // Go adds a job that runs for as long as requests may need it. If it fails,
 // the server stops.
@@ -177,8 +227,8 @@ func (s *Server) Go(job func(context.Context) error) { s.jobs = append(s.jobs, j
 // OnClose adds something to release. The last added is released first.
 func (s *Server) OnClose(release func() error) { s.closers = append(s.closers, release) }
 
-// Run starts the jobs, calls prepare, and then serves until ctx ends or a job fails.
-func (s *Server) Run(ctx context.Context, prepare func(context.Context) error) error {
+// Run serves until ctx ends or a job fails.
+func (s *Server) Run(ctx context.Context) error {
 	// The jobs outlive ctx, until the requests in flight have finished.
 	lifetime, stopJobs := context.WithCancel(context.WithoutCancel(ctx))
 	jobs, lifetime := errgroup.WithContext(lifetime)
@@ -189,19 +239,20 @@ func (s *Server) Run(ctx context.Context, prepare func(context.Context) error) e
 	defer stopServing()
 	context.AfterFunc(lifetime, stopServing)
 
-	err := prepare(serving)
-	if serving.Err() != nil {
-		err = nil // stopped, or a job has the reason
-	} else if err == nil {
-		s.Log.Info("serving", "listen", s.PublicAddr.String(), "internal_listen", s.InternalAddr.String(), "data", string(s.Data))
-		listeners, serving := errgroup.WithContext(serving)
-		for _, serve := range s.listeners {
-			listeners.Go(func() error { return serve(serving) })
-		}
-		err = listeners.Wait()
+	s.Log.Info("serving", "listen", s.PublicAddr.String(), "internal_listen", s.InternalAddr.String(), "data", string(s.Data), "spiffe_id", s.Client.ID().String())
+	listeners, serving := errgroup.WithContext(serving)
+	for _, serve := range s.listeners {
+		listeners.Go(func() error { return serve(serving) })
 	}
+	err := listeners.Wait()
+	s.BeforeStop(lifetime)
 	stopJobs()
-	return errors.Join(err, jobs.Wait())
+	err = errors.Join(err, jobs.Wait())
+	s.handling.Lock() // for good
+	if err == nil {
+		s.Log.Info("stopped")
+	}
+	return err
 }
 
 // Close releases all that the server holds.

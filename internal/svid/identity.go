@@ -1,10 +1,17 @@
 package svid
 
 import (
+	"bytes"
+	"cmp"
+	"crypto"
+	"crypto/rand"
 	"crypto/tls"
+	"crypto/x509"
+	"encoding/pem"
 	"fmt"
 	"os"
 	"path/filepath"
+	"sync"
 	"sync/atomic"
 
 	"github.com/google/renameio/v2"
@@ -24,66 +31,103 @@ const (
 // Files is the content of an SVID folder, in PEM.
 type Files struct{ Cert, Key, Bundle []byte }
 
-// Write saves the files that f has in dir, each atomically and for its owner only.
-func (f Files) Write(dir string) error {
-	if err := os.MkdirAll(dir, 0o700); err != nil {
-		return err
-	}
-	// The certificate goes last: it is what a reader watches for.
-	for _, file := range []struct {
-		name string
-		data []byte
-	}{{BundleFile, f.Bundle}, {KeyFile, f.Key}, {CertFile, f.Cert}} {
-		if file.data == nil {
-			continue
-		}
-		if err := renameio.WriteFile(filepath.Join(dir, file.name), file.data, 0o600, renameio.WithStaticPermissions(0o600)); err != nil {
-			return err
-		}
-	}
-	return nil
+// ReadFiles reads an SVID folder.
+func ReadFiles(dir string) (f Files, _ error) {
+	var errs [3]error
+	f.Cert, errs[0] = os.ReadFile(filepath.Join(dir, CertFile))
+	f.Key, errs[1] = os.ReadFile(filepath.Join(dir, KeyFile))
+	f.Bundle, errs[2] = os.ReadFile(filepath.Join(dir, BundleFile))
+	return f, cmp.Or(errs[:]...)
 }
 
-// Identity is an SVID with its trust bundle. It is safe for concurrent use.
+// Equal reports whether f and other are the same.
+func (f Files) Equal(other Files) bool {
+	return bytes.Equal(f.Cert, other.Cert) && bytes.Equal(f.Key, other.Key) && bytes.Equal(f.Bundle, other.Bundle)
+}
+
+// Write saves f in dir, each file atomically and for its owner only.
+func (f Files) Write(dir string) error {
+	write := func(name string, data []byte) error {
+		return renameio.WriteFile(filepath.Join(dir, name), data, 0o600, renameio.WithStaticPermissions(0o600))
+	}
+	return cmp.Or(os.MkdirAll(dir, 0o700), write(BundleFile, f.Bundle), write(KeyFile, f.Key), write(CertFile, f.Cert))
+}
+
+// Material is an SVID and its trust bundle, parsed. It is immutable.
+type Material struct {
+	Files
+	SVID  *x509svid.SVID
+	Roots *x509bundle.Bundle
+}
+
+// Parse checks that the files go together.
+func (f Files) Parse() (*Material, error) {
+	svid, err := x509svid.Parse(f.Cert, f.Key)
+	if err != nil {
+		return nil, err
+	}
+	roots, err := x509bundle.Parse(svid.ID.TrustDomain(), f.Bundle)
+	if err == nil && roots.Empty() {
+		err = fmt.Errorf("%s holds no certificate", BundleFile)
+	}
+	return &Material{f, svid, roots}, err
+}
+
+// Leaf returns the SVID's own certificate.
+func (m *Material) Leaf() *x509.Certificate { return m.SVID.Certificates[0] }
+
+// Identity is an SVID folder in use. It is safe for concurrent use.
 type Identity struct {
 	dir     string
-	current atomic.Pointer[material]
-}
-
-type material struct {
-	svid   *x509svid.SVID
-	bundle *x509bundle.Bundle
+	saving  sync.Mutex
+	current atomic.Pointer[Material]
 }
 
 // Load reads an SVID folder.
 func Load(dir string) (*Identity, error) {
+	files, err := ReadFiles(dir)
+	var m *Material
+	if err == nil {
+		m, err = files.Parse()
+	}
+	if err != nil {
+		return nil, fmt.Errorf("read the SVID in %s: %w", dir, err)
+	}
 	i := &Identity{dir: dir}
-	return i, i.Reload()
+	i.current.Store(m)
+	return i, nil
 }
 
-// Reload reads the folder again. After an error the identity is as it was.
-func (i *Identity) Reload() error {
-	svid, err := x509svid.Load(filepath.Join(i.dir, CertFile), filepath.Join(i.dir, KeyFile))
-	if err != nil {
-		return fmt.Errorf("read the SVID in %s: %w", i.dir, err)
+// Replace saves files and uses them from now on. After an error the identity
+// is as it was. Its SPIFFE ID never changes.
+func (i *Identity) Replace(files Files) error {
+	i.saving.Lock()
+	defer i.saving.Unlock()
+	m, err := files.Parse()
+	switch {
+	case err != nil || files.Equal(i.Current().Files):
+		return err
+	case m.SVID.ID != i.ID():
+		return fmt.Errorf("the SVID is for %s, and this is %s", m.SVID.ID, i.ID())
 	}
-	bundle, err := x509bundle.Load(svid.ID.TrustDomain(), filepath.Join(i.dir, BundleFile))
-	if err != nil {
-		return fmt.Errorf("read the trust bundle in %s: %w", i.dir, err)
+	if err = files.Write(i.dir); err == nil {
+		i.current.Store(m)
 	}
-	i.current.Store(&material{svid, bundle})
-	return nil
+	return err
 }
+
+// Current returns the SVID and bundle in use.
+func (i *Identity) Current() *Material { return i.current.Load() }
 
 // ID returns the SPIFFE ID.
-func (i *Identity) ID() spiffeid.ID { return i.current.Load().svid.ID }
+func (i *Identity) ID() spiffeid.ID { return i.Current().SVID.ID }
 
 // GetX509SVID implements x509svid.Source.
-func (i *Identity) GetX509SVID() (*x509svid.SVID, error) { return i.current.Load().svid, nil }
+func (i *Identity) GetX509SVID() (*x509svid.SVID, error) { return i.Current().SVID, nil }
 
 // GetX509BundleForTrustDomain implements x509bundle.Source.
 func (i *Identity) GetX509BundleForTrustDomain(td spiffeid.TrustDomain) (*x509bundle.Bundle, error) {
-	return i.current.Load().bundle.GetX509BundleForTrustDomain(td)
+	return i.Current().Roots.GetX509BundleForTrustDomain(td)
 }
 
 // ServerTLS accepts any SVID of the trust domain. What a peer may do is decided
@@ -103,4 +147,10 @@ func (i *Identity) ClientTLS() *tls.Config {
 		}
 		return nil
 	}))
+}
+
+// NewCSR returns a request for a certificate for key, in PEM.
+func NewCSR(key crypto.Signer) (string, error) {
+	der, err := x509.CreateCertificateRequest(rand.Reader, new(x509.CertificateRequest), key)
+	return string(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE REQUEST", Bytes: der})), err
 }

@@ -3,7 +3,9 @@ package svid
 import (
 	"context"
 	"crypto/tls"
+	"crypto/x509"
 	"net/http"
+	"sync/atomic"
 	"time"
 
 	"github.com/spiffe/go-spiffe/v2/spiffeid"
@@ -18,34 +20,46 @@ type Peer struct {
 	Role Role
 	// Self means the node's own identity, on its admin socket.
 	Self bool
+	// Leaf is its certificate; nil for the caller of a check that a node passed on.
+	Leaf *x509.Certificate
 }
 
 // Connection is who is at the other end of a connection. The zero value is nobody.
 type Connection struct {
 	peer     Peer
-	notAfter time.Time
+	chain    []*x509.Certificate
+	identity *Identity
+	// verified is the material under which the chain last verified.
+	verified atomic.Pointer[Material]
 }
 
-// NewConnection reads a finished handshake. self is the node's identity on the
-// admin socket, and zero elsewhere.
-func NewConnection(state tls.ConnectionState, self spiffeid.ID) *Connection {
+// Accept reads a finished handshake. admin marks the node's own admin socket.
+func (i *Identity) Accept(state tls.ConnectionState, admin bool) *Connection {
 	if len(state.PeerCertificates) > 0 {
 		leaf := state.PeerCertificates[0]
 		if id, err := x509svid.IDFromCert(leaf); err == nil {
-			return &Connection{Peer{id, RoleOf(id), id == self}, leaf.NotAfter}
+			return &Connection{peer: Peer{id, RoleOf(id), admin && id == i.ID(), leaf}, chain: state.PeerCertificates, identity: i}
 		}
 	}
 	return new(Connection)
 }
 
-// Peer returns the client, unless the connection has outlived its certificate.
-// Such a connection should be closed.
+// Peer returns the other end, unless the connection has outlived its
+// certificate or the CA that signed it. Such a connection should be closed.
 func (c *Connection) Peer(now time.Time) (Peer, error) {
-	if now.After(c.notAfter) {
-		return Peer{}, problem.New(problem.CallerUnknown, "this connection has no current SVID: connect again with one")
+	if c.identity == nil || now.After(c.peer.Leaf.NotAfter) {
+		return Peer{}, errNoSVID
+	}
+	if m := c.identity.Current(); m != c.verified.Load() {
+		if _, _, err := x509svid.Verify(c.chain, m.Roots); err != nil {
+			return Peer{}, errNoSVID
+		}
+		c.verified.Store(m)
 	}
 	return c.peer, nil
 }
+
+var errNoSVID = problem.New(problem.CallerUnknown, "this connection has no current SVID: connect again with one")
 
 type connectionKey struct{}
 

@@ -2,65 +2,202 @@
 package voter
 
 import (
+	"cmp"
 	"context"
 	"errors"
+	"fmt"
+	"iter"
 	"log/slog"
+	"net"
+	"os"
+	"slices"
+	"time"
 
 	"github.com/corbel-iam/corbel/internal/api"
 	"github.com/corbel-iam/corbel/internal/cluster"
+	"github.com/corbel-iam/corbel/internal/cluster/mesh"
 	"github.com/corbel-iam/corbel/internal/cluster/store"
+	"github.com/corbel-iam/corbel/internal/control/apply"
+	"github.com/corbel-iam/corbel/internal/control/ca"
 	"github.com/corbel-iam/corbel/internal/control/commit"
+	"github.com/corbel-iam/corbel/internal/control/members"
 	"github.com/corbel-iam/corbel/internal/control/operator"
+	"github.com/corbel-iam/corbel/internal/control/secrets"
+	"github.com/corbel-iam/corbel/internal/datadir"
+	"github.com/corbel-iam/corbel/internal/iam"
+	"github.com/corbel-iam/corbel/internal/problem"
 	"github.com/corbel-iam/corbel/internal/serve"
+	"github.com/corbel-iam/corbel/internal/source/schema"
+	"github.com/corbel-iam/corbel/internal/svid"
 )
 
 // Options is a voter's settings.
 type Options struct {
 	serve.Options `embed:""`
 
-	TrustDomain   string   `help:"Trust domain of the CA that the first start creates." default:"corbel.local" placeholder:"NAME"`
-	Hosts         []string `help:"Further names and addresses for this node's certificate, for clients that check them." placeholder:"HOST"`
-	CallerClasses []string `help:"Traffic classes that callers may have, beyond core and integration." placeholder:"CLASS"`
+	Advertise     string        `help:"Address at which other nodes reach the internal listener; by default its own." placeholder:"ADDR"`
+	ForgetAfter   time.Duration `help:"Remove a replica that has been away this long. It can join again." default:"24h"`
+	SingleGroup   bool          `help:"At the first start: keep sealed secrets in the log that replicas follow."`
+	TrustDomain   string        `help:"At the first start: the built-in CA's trust domain." default:"corbel.local" placeholder:"NAME"`
+	Hosts         []string      `help:"Further names and addresses for this node's certificate, for clients that check them." placeholder:"HOST"`
+	CallerClasses []string      `help:"Traffic classes that callers may have, beyond core and integration." placeholder:"CLASS"`
 }
 
-// Run runs a voter until ctx ends. It calls ready once it would answer.
-func Run(ctx context.Context, options Options, log *slog.Logger, ready func(*serve.Server)) (err error) {
-	s, err := serve.Open(ctx, options.Options, log)
+const (
+	choreInterval = 200 * time.Millisecond
+	// leaveWait is how long a removed voter stays, for the secrets group to drop it with its help.
+	leaveWait = 5 * time.Second
+)
+
+type voter struct {
+	*serve.Server
+	options Options
+	address string
+	vault   *secrets.Vault
+	ca      *ca.Keeper
+	members *members.Cluster
+}
+
+// Run runs a voter until ctx ends. It calls started once the ports are bound.
+func Run(ctx context.Context, options Options, log *slog.Logger, started func(*serve.Server)) (err error) {
+	s, err := serve.Open(ctx, datadir.Voter, options.Options, log)
 	if err != nil {
 		return err
 	}
 	defer func() { err = errors.Join(err, s.Close()) }()
-
-	self, err := openIdentity(options, s.InternalAddr)
+	v := &voter{Server: s, options: options}
+	if v.address, err = advertised(options.Advertise, s.InternalAddr); err != nil {
+		return err
+	}
+	identity, err := v.openState(ctx)
 	if err != nil {
 		return err
 	}
-	s.Go(func(ctx context.Context) error { return self.keepCurrent(ctx, log) })
-
-	st, err := store.Open(options.Data.Store(), log)
-	if err != nil {
+	if err := s.Follow(v.vault.Authz.Node, identity, v.address, func(ctx context.Context) error { return v.renew(ctx, identity) }); err != nil {
 		return err
 	}
-	s.OnClose(st.Close)
-	node, err := cluster.Open(cluster.Config{Store: st, SpiffeID: self.ID().String(), Log: log})
-	if err != nil {
-		return err
-	}
-	if err := s.Follow(node, self.Identity); err != nil {
-		return err
-	}
-	service := &operator.Service{
-		Node: node, Writer: commit.NewWriter(node), Source: s.Source, CA: self.authority, Audit: s.Audit, Classes: options.CallerClasses,
-	}
-	api.Register(s.Internal, service, log)
-	if err := s.ServeAdmin(self.Identity); err != nil {
-		return err
-	}
-	return s.Run(ctx, func(ctx context.Context) error {
-		if err := service.WriteBuiltins(ctx); err != nil {
-			return err
-		}
-		ready(s)
-		return nil
+	v.connect()
+	api.Register(s.Internal, &operator.Service{
+		Guard: s.Guard, Writer: v.vault.Authz, Vault: v.vault, CA: v.ca, Members: v.members, Classes: options.CallerClasses,
 	})
+	started(s)
+	return s.Run(ctx)
+}
+
+func advertised(flag string, bound net.Addr) (string, error) {
+	host, port, err := net.SplitHostPort(cmp.Or(flag, bound.String()))
+	if ip := net.ParseIP(host); err == nil && flag == "" && ip.IsUnspecified() {
+		host, err = os.Hostname()
+	}
+	if err != nil || host == "" {
+		return "", fmt.Errorf("--advertise: %q is not of the form HOST:PORT", flag)
+	}
+	return net.JoinHostPort(host, port), nil
+}
+
+// connect joins both groups to the other voters.
+func (v *voter) connect() {
+	group := v.vault.Group.Node
+	sealed := mesh.New(mesh.Config{
+		Group: mesh.Secrets, Node: group, Client: v.Client, Address: v.address, Log: v.Log,
+		Join: func() []string {
+			if v.Node.Status().ID == 0 || v.vault.Writer() != v.vault.Group {
+				return nil
+			}
+			return v.Mesh.Addresses()
+		},
+		// A removed voter's vote may be needed to remove it from this group too.
+		Barred: func() []string {
+			return slices.DeleteFunc(slices.Clone(v.Mesh.Barred()), group.Status().Membership.Includes)
+		},
+	})
+	sealed.Register(v.Internal)
+	v.members = members.NewCluster(
+		members.NewGroup(v.Mesh, v.Internal, v.options.ForgetAfter, v.Mesh.Barred),
+		members.NewGroup(sealed, v.Internal, v.options.ForgetAfter, v.Mesh.Barred), v.vault.Keyring, v.Internal)
+	v.vault.Share = v.members.ShareKeys
+	v.Unready = v.unready
+	v.BeforeStop = func(ctx context.Context) {
+		// If no other voter takes over, the rest hold an election as after any loss.
+		_, _ = v.members.Authz.Yield(ctx), v.members.Secrets.Yield(ctx)
+	}
+	v.Go(sealed.Run)
+	v.Go(v.members.Run)
+	v.Go(v.doChores)
+	v.Go(func(ctx context.Context) error {
+		err := v.Mesh.Run(ctx)
+		if problem.Is(err, problem.Barred) && group.Status().Votes() && v.members.Secrets.Yield(ctx) == nil {
+			select {
+			case <-ctx.Done():
+			case <-time.After(leaveWait):
+			}
+		}
+		return err
+	})
+}
+
+func (v *voter) unready() error {
+	if !v.Node.Status().Votes() || !v.vault.Writer().Node.Status().Votes() || !v.vault.HasKey() {
+		return problem.New(problem.Unavailable, "this voter is still joining")
+	}
+	return nil
+}
+
+// doChores fetches a tier key that this node has missed and, the first time
+// that it leads, brings the built-in records up to its release.
+func (v *voter) doChores(ctx context.Context) error {
+	builtinsDone := false
+	for ticks := time.Tick(choreInterval); ; {
+		select {
+		case <-ctx.Done():
+			return nil
+		case <-ticks:
+		}
+		if v.vault.Writer().Node.Status().ID != 0 && !v.vault.HasKey() {
+			v.members.ShareKeys(ctx)
+		}
+		if !builtinsDone && v.Node.Status().Leads() {
+			_, err := v.vault.Authz.Update(ctx, false, planBuiltins)
+			builtinsDone = err == nil
+		}
+	}
+}
+
+// planBuiltins is the one write that needs no authority, since it gives the first.
+func planBuiltins(r store.Reader) (iter.Seq[store.Op], error) {
+	plan, err := apply.Builtins().Plan(r, iam.InstantOf(time.Now()))
+	if err != nil {
+		return nil, err
+	}
+	return plan.Ops(), nil
+}
+
+// openState opens both groups, founding them if this node has no cluster to
+// join, and returns its SVID.
+func (v *voter) openState(ctx context.Context) (*svid.Identity, error) {
+	identity, err := v.OpenIdentity(ctx, svid.Voter)
+	if err != nil {
+		return nil, err
+	}
+	keyring, keyringErr := secrets.OpenKeyring(v.Data.TierKey())
+	authz, authzErr := v.OpenStore(v.Data.Store())
+	sealed, sealedErr := v.OpenStore(v.Data.Secrets())
+	if err := cmp.Or(keyringErr, authzErr, sealedErr); err != nil {
+		return nil, err
+	}
+	if err := v.found(authz, sealed, keyring, identity); err != nil {
+		return nil, err
+	}
+	var nodes [2]*cluster.Node
+	for i, st := range []*store.Store{authz, sealed} {
+		if nodes[i], err = v.OpenNode([]string{mesh.Authz, mesh.Secrets}[i], st, false); err != nil {
+			return nil, err
+		}
+	}
+	v.vault = &secrets.Vault{Keyring: keyring, Authz: commit.NewWriter(nodes[0]), Group: commit.NewWriter(nodes[1]), Share: func(context.Context) bool { return false }}
+	v.ca = &ca.Keeper{Authz: v.vault.Authz, Vault: v.vault}
+	if _, single := authz.Peek(schema.SingleGroup); v.options.SingleGroup && !single && nodes[0].Status().ID != 0 {
+		return nil, errors.New("--single-group: this cluster was founded with two groups")
+	}
+	return v.ensureSVID(ctx, identity)
 }

@@ -152,7 +152,7 @@ func TestRefusals(t *testing.T) {
 		``, `null`, `{`, `[]`, good + `x`, `{"target":{"system":"all"}}`, plus(good, "target", `{"system":"all"}`), plus(good, "checks", `[]`), plus(good, "extra", `1`),
 		`{"subject":{"credential":"x"},"target":{"project_id":"web","domain_id":"acme"}}`,
 		`{"subject":{"credential":"x","act":` + strings.Repeat("[", 100_000) + `},"target":{"system":"all"}}`,
-		at("raft:x@" + history), at("41"), plus(good, "min_version", `"raft:1@`+history+`"`),
+		at("raft:x@" + history), at("41"), at("pg:junk@x"), plus(good, "min_version", `{}`), plus(good, "min_version", `"raft:1@`+history+`"`),
 	} {
 		nova.refused(post, check.CheckPath, body, 400, problem.BadRequest)
 	}
@@ -276,6 +276,7 @@ func TestNoAnswerWithoutTheDecisionLog(t *testing.T) {
 	testkit.OK(t, os.Remove(path))
 	testkit.OK(t, os.Symlink("/dev/full", path))
 	s.start()
+	s.awaitReady()
 	nova.refused(post, check.CheckPath, question(token, "system", list), 503, problem.Unavailable)
 	s.outside().refused(http.MethodGet, "/readyz", "", 503, problem.Unavailable)
 

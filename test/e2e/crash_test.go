@@ -55,6 +55,7 @@ func TestAKillLosesNoWriteAndNoDecision(t *testing.T) {
 		s.kill()
 		clients.Wait()
 		s.start()
+		s.awaitReady()
 	}
 
 	export := s.run("", "export")
@@ -95,7 +96,7 @@ func TestALargeWriteTakesEffectWholeOrNotAtAll(t *testing.T) {
 	t.Parallel()
 	s, issuer := example(t)
 	ops, nova, token := s.as("/corbel/operator/ops"), s.as("/service/nova"), issuer.Token(sub("ada"))
-	version := func() string { return string(parse[written](ops.ok(get, api.NodePath, "").body).Version) }
+	version := func() string { return string(parse[written](ops.ok(get, "/v4/node", "").body).Version) }
 	text, records := bigFile("big")
 
 	before, finished := version(), make(chan bool)
@@ -107,6 +108,7 @@ func TestALargeWriteTakesEffectWholeOrNotAtAll(t *testing.T) {
 	s.kill()
 	acknowledged := <-finished
 	s.start()
+	s.awaitReady()
 	if n := strings.Count(s.run("", "export"), `"domain_id":"big"`); n != records && (n != 0 || acknowledged) {
 		t.Fatalf("%d of %d records are there; acknowledged: %v", n, records, acknowledged)
 	}
@@ -115,6 +117,7 @@ func TestALargeWriteTakesEffectWholeOrNotAtAll(t *testing.T) {
 	nova.expect("allowed", token, "project:big-5999", list)
 	s.kill()
 	s.start()
+	s.awaitReady()
 	nova.expect("allowed", token, "project:big-0", list)
 	contains(t, ops.ok(del, "/v4/domains/big", "").body, fmt.Sprintf(`"deleted":%d`, records+1))
 	nova.expect("no_grant", token, "project:big-0", list)

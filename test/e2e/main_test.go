@@ -17,6 +17,7 @@ import (
 	"github.com/rogpeppe/go-internal/testscript"
 
 	"github.com/corbel-iam/corbel/internal/cli"
+	"github.com/corbel-iam/corbel/internal/replica"
 	"github.com/corbel-iam/corbel/internal/testkit"
 )
 
@@ -25,7 +26,7 @@ func TestMain(m *testing.M) {
 	if err := os.Setenv("GORACE", "halt_on_error=1 atexit_sleep_ms=0"); err != nil {
 		panic(err)
 	}
-	testscript.Main(m, map[string]func(){"corbel": cli.Main})
+	testscript.Main(m, map[string]func(){"corbel": cli.Main, "corbel-dataplane": replica.Main})
 }
 
 // output collects what a process prints.

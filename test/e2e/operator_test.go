@@ -27,7 +27,9 @@ const (
 var operatorRoutes = [][3]string{
 	{post, api.ApplyPath, `{"kind":"domain","id":"new"}`}, {post, api.ApplyPath + "?dry_run=true", ""}, {get, api.ExportPath},
 	{get, "/v4/grants"}, {get, "/v4/users/ada"}, {put, "/v4/domains", `{"id":"new"}`}, {del, "/v4/domains/new"},
-	{get, api.NodePath}, {put, api.IndexPath, `{"enabled":true}`}, {get, "/debug/pprof/heap"}, {post, api.SVIDsPath, `{}`},
+	{get, "/v4/node"}, {put, "/v4/node/index", `{"enabled":true}`}, {get, "/debug/pprof/heap"},
+	{get, api.BackupPath}, {get, api.ClusterPath}, {post, api.RotateKeyPath}, {post, api.RetireCAPath},
+	{post, api.RotateCAPath}, {post, api.ClusterPath, `{"action":"remove","node":"x"}`}, {post, api.SVIDsPath, `{}`},
 }
 
 func TestTheEvaluatorGuardsTheOperatorAPI(t *testing.T) {
@@ -54,7 +56,7 @@ func TestTheEvaluatorGuardsTheOperatorAPI(t *testing.T) {
 	// A broad record shuts out neither operators nor the node on its own socket.
 	s.apply(`{"kind":"caller","spiffe_id":"spiffe://corbel.local/*","enabled":false}`)
 	for _, c := range []*client{s.onSocket(own), s.as("/corbel/operator/ops")} {
-		for _, route := range operatorRoutes[:len(operatorRoutes)-1] {
+		for _, route := range operatorRoutes[:len(operatorRoutes)-3] {
 			c.ok(route[0], route[1], route[2])
 		}
 		c.ok(post, check.InspectPath, `{"subject":{"sub":"ada"},"target":{"system":"all"}}`)

@@ -31,6 +31,7 @@ func TestTheDataFolder(t *testing.T) {
 	s.dir = filepath.Join(s.dir, strings.Repeat("too deep for a socket address ", 5))
 	testkit.OK(t, os.MkdirAll(s.dir, 0o755))
 	s.start()
+	s.awaitReady()
 	if mode := testkit.Must(os.Stat(s.dir)).Mode().Perm(); mode != 0o700 {
 		t.Errorf("the folder has mode %o", mode)
 	}
@@ -163,7 +164,8 @@ func TestTheDemoPrintsCommandsThatWork(t *testing.T) {
 		"rhea project:web compute:servers:delete denied no_grant",
 		"milo project:web-staging compute:servers:delete allowed via role:member@project:web",
 		"milo project:web-staging compute:servers:delete denied no_grant",
-		"mara project:billing compute:quotas:update denied credential_invalid")
+		"mara project:billing compute:quotas:update denied credential_invalid",
+		"answers on its own: rhea project:web compute:servers:list allowed", "rhea project:web compute:servers:list refused stale")
 	for text, want := range map[string]string{"curl ": `"compute:servers:list":{"allowed":true`, " check --data": "via role:admin@system"} {
 		out, err := exec.CommandContext(t.Context(), "sh", "-c", demo.awaitLine(text)).CombinedOutput()
 		if contains(t, string(out), want); err != nil {

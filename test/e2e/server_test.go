@@ -43,6 +43,7 @@ func serve(t *testing.T, flags ...string) *server {
 	t.Helper()
 	s := newServer(t, append([]string{"corbel", "serve"}, flags...)...)
 	s.start()
+	s.awaitReady()
 	return s
 }
 

@@ -24,12 +24,15 @@ var (
 		{"internal/control"},
 	}
 	dataPlane = [][]string{
+		{"cmd/corbel-dataplane"},
+		{"internal/replica"},
 		{"internal/serve"},
-		{"internal/check"},
+		{"internal/check", "internal/authority"},
 		{"internal/source"},
 		{"internal/cluster"},
 		{"internal/index", "internal/credential"},
 		{"internal/decide"},
+		{"internal/route"},
 		{"internal/audit", "internal/svid"},
 		{"internal/iam", "internal/problem", "internal/journal", "internal/datadir", "internal/flags", "examples"},
 	}
@@ -68,6 +71,20 @@ func TestImportsPointDown(t *testing.T) {
 				t.Errorf("%s imports %s, which lies above it", pkg, other)
 			}
 		}
+	}
+}
+
+func TestTheDataPlaneLinksNoWritePath(t *testing.T) {
+	out, err := exec.CommandContext(t.Context(), "go", "list", "-deps", module+"cmd/corbel-dataplane").Output()
+	testkit.OK(t, err)
+	linked := strings.Fields(string(out))
+	for _, path := range linked {
+		if pkg, ours := strings.CutPrefix(path, module); ours && layerOf(pkg) < len(controlPlane) {
+			t.Errorf("corbel-dataplane links %s", pkg)
+		}
+	}
+	if !slices.Contains(linked, module+"internal/check") {
+		t.Errorf("corbel-dataplane links only %s", linked)
 	}
 }
 

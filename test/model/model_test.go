@@ -34,12 +34,15 @@ type system struct {
 
 func start(t *rapid.T, dir string) *system {
 	st := testkit.Must(store.Open(dir, testkit.Quiet))
-	node := testkit.Must(cluster.Open(cluster.Config{Store: st, Log: testkit.Quiet}))
-	s := &system{node: node, source: testkit.Must(raftsource.New(node)), writer: commit.NewWriter(node)}
+	if testkit.Must(st.LoadLog()).MemberID == 0 {
+		testkit.OK(t, cluster.Found(st, cluster.Member{}, nil))
+	}
+	node := testkit.Must(cluster.Open(cluster.Config{Store: st, KeptEntries: 5, Log: testkit.Quiet}))
+	s := &system{node: node, source: raftsource.New(node), writer: commit.NewWriter(node)}
 	testkit.OK(t, s.source.SetIndexed(true))
 	ctx, cancel := context.WithCancel(context.Background())
 	done := make(chan error)
-	go func() { done <- node.Run(ctx, s.source.Follow) }()
+	go func() { done <- node.Run(ctx) }()
 	s.stop = func() {
 		cancel()
 		testkit.OK(t, cmp.Or(<-done, st.Close()))

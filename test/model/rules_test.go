@@ -42,7 +42,7 @@ func (s state) inside(target iam.Target, set iam.TargetSet) bool {
 
 func glob(pattern iam.Pattern, op *iam.Operation) bool {
 	matched, _ := path.Match(pattern.String(), op.Name.String())
-	return matched
+	return matched || slices.Contains(op.Aliases, pattern.String())
 }
 
 func permits(permission iam.Pattern, op *iam.Operation) bool {

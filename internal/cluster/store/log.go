@@ -3,63 +3,107 @@ package store
 import (
 	"cmp"
 	"fmt"
+	"time"
 
 	"github.com/cockroachdb/pebble/v2"
+	"github.com/go-json-experiment/json"
 	"go.etcd.io/raft/v3/raftpb"
 	"google.golang.org/protobuf/proto"
 )
 
 // Log is what Raft needs to restart.
 type Log struct {
-	// MemberID is zero in a store that has never been part of a group.
+	// MemberID is zero in a store that is no member of a group, or no longer.
 	MemberID  uint64
 	HardState *raftpb.HardState
 	// Start is the entry before the first of Entries.
 	Start      EntryID
 	Entries    []*raftpb.Entry
 	Applied    EntryID
+	History    History
 	Membership []byte
+	Standing   Standing
+}
+
+// Standing is what a node knows about its own copy of the state.
+type Standing struct {
+	// FreshAt is a time at which the state was current, or zero.
+	FreshAt time.Time `json:"fresh_at,omitzero"`
+	// Unverified marks a state that did not come from a voter, and has not yet
+	// been compared with one's.
+	Unverified bool `json:"unverified,omitzero"`
+}
+
+// SaveStanding records s, durably and after all that has been applied.
+func (s *Store) SaveStanding(standing Standing) error {
+	value, err := json.Marshal(standing)
+	if err != nil {
+		return err
+	}
+	return s.db.Set([]byte(keyStanding), value, pebble.Sync)
 }
 
 func logKey(index uint64) []byte { return append([]byte(prefixLog), numbers(index)...) }
 
-// Found makes an empty store the first member of a new line of history.
-func (s *Store) Found(memberID uint64, history string, membership []byte) error {
-	first := EntryID{Index: 1, Term: 1}
+// Found makes the store the first member of a new line of history, which starts
+// from the state that it has and ops. Its log is dropped.
+func (s *Store) Found(memberID uint64, history History, membership []byte, ops []Op) error {
+	saved, err := s.LoadLog()
+	encoded, encodeErr := json.Marshal(history)
+	if err := cmp.Or(err, encodeErr); err != nil {
+		return err
+	}
+	first := EntryID{Index: saved.Applied.Index + 1, Term: saved.HardState.GetTerm() + 1}
 	b := s.db.NewBatch()
-	return cmp.Or(
+	for _, op := range ops {
+		err = cmp.Or(err, b.Set([]byte(op.Key), []byte(op.Value), nil))
+	}
+	s.recent = recentKeys{}
+	return cmp.Or(err,
+		b.DeleteRange([]byte(keyLogStart), []byte(firstReplicatedKey), nil),
 		b.Set([]byte(keyMemberID), numbers(memberID), nil),
 		b.Set([]byte(keyLogStart), first.encode(), nil),
 		b.Set([]byte(keyApplied), first.encode(), nil),
-		b.Set([]byte(keyHistory), []byte(history), nil),
+		b.Set([]byte(keyHistory), encoded, nil),
 		b.Set([]byte(keyMembership), membership, nil),
+		b.Delete([]byte(keyStage), nil),
 		b.Commit(pebble.Sync), b.Close(),
 	)
 }
 
+// Leave makes the store no member of any group. It keeps its state.
+func (s *Store) Leave() error { return s.db.Delete([]byte(keyMemberID), pebble.Sync) }
+
 // LoadLog reads the log.
-func (s *Store) LoadLog() (Log, error) {
-	snap := s.Snapshot()
-	memberID, _ := snap.Get(keyMemberID)
-	hardState, _ := snap.Get(keyHardState)
-	membership, _ := snap.Get(keyMembership)
-	log := Log{
-		MemberID: number(memberID, 0), HardState: new(raftpb.HardState), Membership: []byte(membership),
-		Start: snap.entryID(keyLogStart), Applied: snap.Applied(),
-	}
-	err := proto.Unmarshal([]byte(hardState), log.HardState)
-	for _, value := range snap.Scan(Prefix(prefixLog)) {
-		entry := new(raftpb.Entry)
-		err = cmp.Or(err, proto.Unmarshal([]byte(value), entry))
-		if want := log.Start.Index + uint64(len(log.Entries)) + 1; err == nil && entry.GetIndex() != want {
-			err = fmt.Errorf("the log has entry %d where %d belongs", entry.GetIndex(), want)
+func (s *Store) LoadLog() (log Log, _ error) {
+	err := s.Read(func(snap *Snapshot) (err error) {
+		memberID, _ := snap.Get(keyMemberID)
+		log = Log{
+			MemberID: number(memberID, 0), HardState: new(raftpb.HardState), Start: snap.entryID(keyLogStart),
+			Applied: snap.Applied(), History: snap.History(), Membership: snap.Membership(),
 		}
-		log.Entries = append(log.Entries, entry)
-	}
-	// The commit index is saved without a sync, so the state can be ahead of it.
+		if standing, ok := snap.Get(keyStanding); ok {
+			err = json.Unmarshal([]byte(standing), &log.Standing)
+		}
+		hardState, _ := snap.Get(keyHardState)
+		err = cmp.Or(err, proto.Unmarshal([]byte(hardState), log.HardState))
+		for _, value := range snap.Scan(Prefix(prefixLog)) {
+			entry := new(raftpb.Entry)
+			err = cmp.Or(err, proto.Unmarshal([]byte(value), entry))
+			if want := log.Start.Index + uint64(len(log.Entries)) + 1; err == nil && entry.GetIndex() != want {
+				err = fmt.Errorf("the log has entry %d where %d belongs", entry.GetIndex(), want)
+			}
+			log.Entries = append(log.Entries, entry)
+		}
+		return err
+	})
+	// The state can be ahead of these: it may have been seeded, and the commit
+	// index is saved without a sync.
 	log.HardState.Commit = new(max(log.HardState.GetCommit(), log.Applied.Index))
-	log.HardState.Term = new(max(log.HardState.GetTerm(), log.Applied.Term))
-	return log, cmp.Or(snap.Close(), err)
+	if log.HardState.GetTerm() < log.Applied.Term {
+		log.HardState.Term, log.HardState.Vote = &log.Applied.Term, nil
+	}
+	return log, err
 }
 
 // SaveLog appends entries, which replace any from their first index through
@@ -97,4 +141,10 @@ func (s *Store) CompactLog(through EntryID) error {
 		b.Set([]byte(keyLogStart), through.encode(), nil),
 		b.Commit(pebble.NoSync), b.Close(),
 	)
+}
+
+// IsMember reports whether the store belongs to a member of a group.
+func (s *Snapshot) IsMember() bool {
+	id, _ := s.Get(keyMemberID)
+	return number(id, 0) != 0
 }

@@ -36,9 +36,12 @@ type Update struct {
 
 // Apply runs entries through the state machine. The state and the index
 // applied change together, so a crash leaves the one matching the other. After
-// an error the store must not be applied to again.
-func (s *Store) Apply(entries []Entry) (Update, error) {
-	m := machine{store: s, batch: s.db.NewIndexedBatch()}
+// an error nothing more may be applied until a Seed has been installed.
+//
+// The entries are durable in the log, so sync is only for a node that must be
+// at this index again after a crash, with no leader to tell it what committed.
+func (s *Store) Apply(entries []Entry, sync bool) (Update, error) {
+	m := machine{store: s, batch: s.db.NewIndexedBatch(), sync: sync}
 	defer func() { _ = m.batch.Close() }() // it has been committed, or is being abandoned
 	for _, e := range entries {
 		if s.recent.since == 0 {
@@ -56,15 +59,15 @@ func (s *Store) Apply(entries []Entry) (Update, error) {
 type machine struct {
 	store  *Store
 	batch  *pebble.Batch
+	sync   bool
 	update Update
 }
 
-// flush needs no sync: the entries are durable in the log.
 func (m *machine) flush() error {
 	if m.update.Applied.Index == 0 {
 		return nil
 	}
-	if err := cmp.Or(m.set(keyApplied, m.update.Applied.encode()), m.batch.Commit(pebble.NoSync), m.batch.Close()); err != nil {
+	if err := cmp.Or(m.set(keyApplied, m.update.Applied.encode()), m.batch.Commit(&pebble.WriteOptions{Sync: m.sync}), m.batch.Close()); err != nil {
 		return err
 	}
 	m.batch = m.store.db.NewIndexedBatch()
@@ -85,7 +88,7 @@ func (m *machine) apply(e Entry) error {
 	if err != nil {
 		return err
 	}
-	holds, err := m.holds(t)
+	holds, stage, err := m.holds(t)
 	if err != nil {
 		return err
 	}
@@ -95,12 +98,19 @@ func (m *machine) apply(e Entry) error {
 		return nil
 	}
 	switch t.Step {
+	case Hold:
+		return m.setStage(StageState{t.StageID, stage.Parts, e.Index})
 	case Stage:
-		return m.stage(t)
+		return cmp.Or(m.store.writePart(t), m.setStage(StageState{t.StageID, t.Part + 1, e.Index}))
 	case Commit:
 		return m.commitStage(t, e.EntryID)
 	case Discard:
 		return m.discardStage()
+	}
+	if stage.ID != 0 {
+		if err := m.discardStage(); err != nil {
+			return err
+		}
 	}
 	m.update.Writes = append(m.update.Writes, &t.Ops)
 	return cmp.Or(m.set(keyLastWrite, e.encode()), t.Ops.each(func(key, value []byte, remove bool) error {
@@ -112,15 +122,16 @@ func (m *machine) apply(e Entry) error {
 	}))
 }
 
-func (m *machine) holds(t *Txn) (bool, error) {
+// holds reports whether t may apply, and returns the stage as t finds it.
+func (m *machine) holds(t *Txn) (bool, StageState, error) {
 	r := &reader{source: m.batch}
-	holds := true
-	if t.Step != Write && (t.Step != Stage || t.Part > 0) {
-		stage, _ := r.Get(keyStage)
-		holds = number(stage, 0) == t.StageID && (t.Step == Discard || number(stage, 1) == t.Part)
+	stage := r.stage()
+	holds := stage.ID == t.StageID || stage.ID == 0 && t.Step == Hold && t.Part == 0
+	if t.Step == Stage || t.Step == Commit {
+		holds = holds && stage.ID != 0 && stage.Parts == t.Part
 	}
 	for _, c := range t.Conditions {
 		holds = holds && (m.store.recent.spares(c, t.ReadAt) || c.holds(r))
 	}
-	return holds, r.close()
+	return holds, stage, r.close()
 }

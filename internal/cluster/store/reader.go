@@ -4,8 +4,10 @@ import (
 	"cmp"
 	"errors"
 	"iter"
+	"time"
 
 	"github.com/cockroachdb/pebble/v2"
+	"github.com/go-json-experiment/json"
 )
 
 // Range is the keys from Start up to, but not including, End.
@@ -148,8 +150,33 @@ func (r *reader) entryID(key string) EntryID {
 // Applied is the last entry that the snapshot includes; zero if it has no state.
 func (s *Snapshot) Applied() EntryID { return s.entryID(keyApplied) }
 
-// History names the line of history that the snapshot belongs to.
-func (s *Snapshot) History() string {
-	history, _ := s.Get(keyHistory)
-	return history
+// History is a line of history. A restore or a recovery begins a new one, in
+// the same lineage.
+type History struct {
+	ID      string    `json:"id"`
+	Lineage string    `json:"lineage"`
+	BegunAt time.Time `json:"begun_at"`
 }
+
+// Supersedes reports whether h was begun to take the place of other.
+func (h History) Supersedes(other History) bool {
+	return h.Lineage == other.Lineage && h.BegunAt.After(other.BegunAt)
+}
+
+// History returns the snapshot's; zero if it has no state.
+func (s *Snapshot) History() (h History) {
+	if value, ok := s.Get(keyHistory); ok {
+		s.fail(json.Unmarshal([]byte(value), &h))
+	}
+	return h
+}
+
+// Membership returns the encoded membership.
+func (s *Snapshot) Membership() []byte {
+	value, _ := s.Get(keyMembership)
+	return []byte(value)
+}
+
+// Peek reads one key of the present state. A read that fails finds nothing, so
+// it suits only a key whose absence makes the caller wait or refuse.
+func (s *Store) Peek(key string) (string, bool) { return (&reader{source: s.db}).Get(key) }

@@ -3,7 +3,9 @@ package store
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
+	"io/fs"
 	"os"
 	"path/filepath"
 	"strings"
@@ -29,16 +31,32 @@ func (s *Store) sweepStaging(keep uint64) error {
 	return err
 }
 
-// stage keeps one part aside. A first part displaces whatever was staged before.
-func (m *machine) stage(t *Txn) error {
-	if t.Part == 0 {
-		if err := m.store.sweepStaging(0); err != nil {
-			return err
-		}
-	}
-	err := m.store.writeTable(m.store.partPath(t.StageID, t.Part), t.Ops.each)
-	return cmp.Or(err, m.set(keyStage, numbers(t.StageID, t.Part+1)))
+// StageState describes the stage. Its ID is zero while it is closed.
+type StageState struct {
+	ID, Parts uint64
+	// TouchedAt is the index of its holder's last entry.
+	TouchedAt uint64
 }
+
+func (r *reader) stage() StageState {
+	value, _ := r.Get(keyStage)
+	return StageState{number(value, 0), number(value, 1), number(value, 2)}
+}
+
+// Stage describes the stage.
+func (s *Snapshot) Stage() StageState { return s.stage() }
+
+func (m *machine) setStage(s StageState) error {
+	return m.set(keyStage, numbers(s.ID, s.Parts, s.TouchedAt))
+}
+
+func (s *Store) writePart(t *Txn) error {
+	return s.writeTable(s.partPath(t.StageID, t.Part), func(table *table) error { return t.Ops.each(table.add) })
+}
+
+// ErrPartsMissing means that the store was seeded while a write was being
+// staged, and lacks the parts from before. It needs a later seed.
+var ErrPartsMissing = errors.New("parts of a staged write are missing")
 
 func (m *machine) discardStage() error {
 	return cmp.Or(m.batch.Delete([]byte(keyStage), nil), m.store.sweepStaging(0))
@@ -49,11 +67,15 @@ func (m *machine) commitStage(t *Txn, id EntryID) error {
 		return err
 	}
 	var paths []string
-	for part := range t.Part + 1 {
+	for part := range t.Part {
 		paths = append(paths, m.store.partPath(t.StageID, part))
+		if _, err := os.Stat(paths[part]); errors.Is(err, fs.ErrNotExist) {
+			return ErrPartsMissing
+		}
 	}
-	err := m.store.writeTable(paths[t.Part], func(add visitor) error {
-		return cmp.Or(add([]byte(keyApplied), id.encode(), false), add([]byte(keyLastWrite), id.encode(), false), add([]byte(keyStage), nil, true))
+	paths = append(paths, m.store.partPath(t.StageID, t.Part))
+	err := m.store.writeTable(paths[t.Part], func(table *table) error {
+		return cmp.Or(table.Set([]byte(keyApplied), id.encode()), table.Set([]byte(keyLastWrite), id.encode()), table.Delete([]byte(keyStage)))
 	})
 	if err != nil {
 		return err

@@ -23,19 +23,21 @@ const format = 1
 
 // Keys below firstStateKey belong to this package.
 const (
-	// This node's own.
+	// This node's own, in order.
 	keyFormat    = "\x01format"
+	keyLogStart  = "\x01log-start"
 	keyMemberID  = "\x01member"
 	keyHardState = "\x01raft"
-	keyLogStart  = "\x01log-start"
+	keyStanding  = "\x01standing"
 	prefixLog    = "\x02"
 
 	// Replicated, like everything after them.
-	keyApplied    = "\x03applied"
-	keyMembership = "\x03membership"
-	keyHistory    = "\x03history"
-	keyLastWrite  = "\x03last-write"
-	keyStage      = "\x03stage"
+	firstReplicatedKey = "\x03"
+	keyApplied         = "\x03applied"
+	keyMembership      = "\x03membership"
+	keyHistory         = "\x03history"
+	keyLastWrite       = "\x03last-write"
+	keyStage           = "\x03stage"
 
 	firstStateKey = " "
 	endOfKeys     = "\xff"
@@ -47,6 +49,7 @@ type Store struct {
 	db      *pebble.DB
 	options *pebble.Options
 	staging string
+	seeding string
 	recent  recentKeys // for the goroutine that applies
 }
 
@@ -70,7 +73,7 @@ func Open(dir string, log *slog.Logger) (*Store, error) {
 	if err != nil {
 		return nil, fmt.Errorf("open the store in %s: %w", dir, err)
 	}
-	s := &Store{db: db, options: options, staging: filepath.Join(dir, "staging")}
+	s := &Store{db: db, options: options, staging: filepath.Join(dir, "staging"), seeding: filepath.Join(dir, "seeding")}
 	if err := s.Read(s.prepare); err != nil {
 		return nil, errors.Join(fmt.Errorf("open the store in %s: %w", dir, err), db.Close())
 	}
@@ -79,14 +82,14 @@ func Open(dir string, log *slog.Logger) (*Store, error) {
 
 func (s *Store) prepare(snap *Snapshot) error {
 	stamp, stamped := snap.Get(keyFormat)
-	stage, _ := snap.Get(keyStage)
+	stage := snap.Stage()
 	switch {
 	case snap.Err() != nil:
 		return snap.Err()
 	case stamped && number(stamp, 0) != format:
 		return fmt.Errorf("it has format %d, and this release reads format %d: run a newer release", number(stamp, 0), format)
 	}
-	return errors.Join(s.db.Set([]byte(keyFormat), numbers(format), pebble.Sync), os.MkdirAll(s.staging, 0o700), s.sweepStaging(number(stage, 0)))
+	return errors.Join(s.db.Set([]byte(keyFormat), numbers(format), pebble.Sync), os.MkdirAll(s.staging, 0o700), s.sweepStaging(stage.ID), os.RemoveAll(s.seeding))
 }
 
 // Close releases the database. Every Snapshot must have been closed.

@@ -1,6 +1,9 @@
 package store
 
 import (
+	"bytes"
+	"cmp"
+	"errors"
 	"maps"
 	"math/rand/v2"
 	"os"
@@ -25,7 +28,7 @@ type fixture struct {
 
 func newFixture(t testkit.Failer, dir string) *fixture {
 	f := &fixture{Store: testkit.Must(Open(dir, testkit.Quiet)), t: t, dir: dir, index: 1}
-	testkit.OK(t, f.Found(1, "history", []byte("members")))
+	testkit.OK(t, f.Found(1, History{ID: "h"}, []byte("members"), nil))
 	return f
 }
 
@@ -43,7 +46,7 @@ func (f *fixture) entry(txn Txn, ops ...Op) Entry {
 }
 
 func (f *fixture) run(txn Txn, ops ...Op) bool {
-	return testkit.Must(f.Apply([]Entry{f.entry(txn, ops...)})).Outcomes[0].Applied
+	return testkit.Must(f.Apply([]Entry{f.entry(txn, ops...)}, false)).Outcomes[0].Applied
 }
 
 func (f *fixture) state() (state map[string]string) {
@@ -103,7 +106,7 @@ func TestConditionsMakeTransactionsSerializable(t *testing.T) {
 				if random.IntN(60) == 0 {
 					f.reopen()
 				}
-				for _, outcome := range testkit.Must(f.Apply(run)).Outcomes {
+				for _, outcome := range testkit.Must(f.Apply(run, false)).Outcomes {
 					got = append(got, outcome.Applied)
 				}
 			}
@@ -151,16 +154,19 @@ func TestAStagedWriteIsWholeOrNothing(t *testing.T) {
 	}
 	before := f.state()
 	stageBoth := func(id uint64) {
+		expect(f.run(Txn{Step: Hold, StageID: id}), true, before)
+		expect(f.run(Txn{Step: Hold, StageID: 99}), false, before)
+		expect(f.run(Txn{Step: Write}, Op{Key: "other"}), false, before)
 		expect(f.run(Txn{Step: Stage, StageID: id}, Op{Key: "new", Value: "1"}), true, before)
 		expect(f.run(Txn{Step: Stage, StageID: id, Part: 1}, Op{Key: "old", Delete: true}), true, before)
 	}
 	for id, interrupt := range []func(){
 		func() { f.run(Txn{Step: Discard, StageID: 1}) },
-		func() { f.run(Txn{Step: Stage, StageID: 99}, Op{Key: "other"}) },
-		func() { f.index++; testkit.Must(f.Apply([]Entry{{EntryID: EntryID{Index: f.index}}})) }, // a new term
+		func() { f.index++; testkit.Must(f.Apply([]Entry{{EntryID: EntryID{Index: f.index}}}, false)) }, // a new term
 	} {
 		stageBoth(uint64(id + 1))
 		interrupt()
+		expect(f.run(Txn{Step: Hold, StageID: uint64(id + 1), Part: 1}), false, before)
 		expect(f.run(Txn{Step: Commit, StageID: uint64(id + 1), Part: 2}), false, before)
 	}
 
@@ -195,6 +201,43 @@ func TestTheLogIsOverwrittenAndCompacted(t *testing.T) {
 	}
 	if log.Start != (EntryID{3, 1}) || log.HardState.GetTerm() != 2 || !slices.Equal(got, []EntryID{{4, 1}, {5, 2}, {6, 2}}) {
 		t.Errorf("the log is %v after %v", got, log.Start)
+	}
+}
+
+func TestASeedReplacesTheStateWholeOrNotAtAll(t *testing.T) {
+	from, to := newFixture(t, t.TempDir()), newFixture(t, t.TempDir())
+	defer func() { testkit.OK(t, cmp.Or(from.Close(), to.Close())) }()
+	for _, key := range []string{"b", "d", "f"} { // a frame each
+		from.run(Txn{Step: Write}, Op{Key: key, Value: strings.Repeat(key, frameBytes)})
+	}
+	from.run(Txn{Step: Hold, StageID: 1})
+	from.run(Txn{Step: Stage, StageID: 1}, Op{Key: "staged"})
+	to.run(Txn{Step: Write}, Op{Key: "a"}, Op{Key: "c"}, Op{Key: "d"}, Op{Key: "z"})
+	send := func(f *fixture) []byte {
+		var stream bytes.Buffer
+		testkit.OK(t, f.Read(func(s *Snapshot) error { _, err := s.Send(&stream); return err }))
+		return stream.Bytes()
+	}
+	stream := send(from)
+	flipped := slices.Clone(stream)
+	flipped[len(stream)/2]++
+	for _, damaged := range [][]byte{nil, stream[:len(stream)/2], stream[:len(stream)-1], flipped} {
+		if _, err := to.Receive(bytes.NewReader(damaged)); err == nil {
+			t.Errorf("%d damaged bytes were taken", len(damaged))
+		}
+	}
+
+	earlier := to.Snapshot()
+	testkit.OK(t, to.Install(testkit.Must(to.Receive(bytes.NewReader(stream))), Installation{MemberID: 2}))
+	if _, kept := earlier.Get("z"); !kept || earlier.Close() != nil {
+		t.Error("an open snapshot changed")
+	}
+	if to.reopen(); !bytes.Equal(send(to), stream) {
+		t.Errorf("the keys are %q", slices.Sorted(maps.Keys(to.state())))
+	}
+	to.index = from.index
+	if _, err := to.Apply([]Entry{to.entry(Txn{Step: Commit, StageID: 1, Part: 1})}, false); !errors.Is(err, ErrPartsMissing) {
+		t.Errorf("committing what was staged before the seed: %v", err)
 	}
 }
 

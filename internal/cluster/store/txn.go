@@ -16,23 +16,26 @@ type Op struct {
 // Ops is a run of operations in ascending order of key. Each is encoded as the
 // length it shares with the key before, the rest of its key, and its value.
 type Ops struct {
-	data []byte
-	last string
+	data, last []byte
 }
 
 // Add appends op.
 func (o *Ops) Add(op Op) error {
-	if op.Key <= o.last || op.Key < firstStateKey || op.Key >= endOfKeys {
+	if op.Key <= string(o.last) || op.Key < firstStateKey || op.Key >= endOfKeys {
 		return fmt.Errorf("key %q is reserved or out of order", op.Key)
 	}
+	addOp(o, op.Key, op.Value, op.Delete)
+	return nil
+}
+
+func addOp[Text string | []byte](o *Ops, key, value Text, remove bool) {
 	shared := 0
-	for len(o.data) > 0 && shared < len(o.last) && o.last[shared] == op.Key[shared] {
+	for limit := min(len(o.data), len(o.last), len(key)); shared < limit && o.last[shared] == key[shared]; {
 		shared++
 	}
-	o.data = binary.AppendUvarint(o.data, uint64(shared)<<1|flag(op.Delete))
-	o.data = appendText(appendText(o.data, op.Key[shared:]), op.Value)
-	o.last = op.Key
-	return nil
+	o.data = binary.AppendUvarint(o.data, uint64(shared)<<1|flag(remove))
+	o.data = appendText(appendText(o.data, key[shared:]), value)
+	o.last = append(o.last[:shared], key[shared:]...)
 }
 
 func flag(set bool) uint64 {
@@ -48,14 +51,17 @@ func (o *Ops) Size() int { return len(o.data) }
 // Continue empties o, to hold the operations that follow those it held.
 func (o *Ops) Continue() { o.data = o.data[:0] }
 
-func (o *Ops) each(visit visitor) error {
+func (o *Ops) each(visit visitor) error { return o.eachFrom(firstStateKey, visit) }
+
+// eachFrom fails on a key below floor.
+func (o *Ops) eachFrom(floor string, visit visitor) error {
 	var key []byte
 	for d := (decoder{data: o.data}); len(d.data) > 0; {
 		head, suffix, value := d.uvarint(), d.bytes(), d.bytes()
 		if d.bad || head>>1 > uint64(len(key)) {
 			return errMalformedEntry
 		}
-		if key = append(key[:head>>1], suffix...); string(key) < firstStateKey {
+		if key = append(key[:head>>1], suffix...); string(key) < floor {
 			return errMalformedEntry
 		}
 		if err := visit(key, value, head&1 != 0); err != nil {
@@ -83,8 +89,14 @@ type Step uint8
 
 // A write that fits one entry is a Write. A larger one is a run of Stage
 // entries and then a Commit: it takes effect whole at the Commit, or not at all.
+//
+// A Hold opens the stage, of which there is one, and is repeated, with a Part
+// of 1, as a sign of life. While it is open every other write fails, so the holder's plan stays
+// good however long it takes. The holder's Write or Commit closes it, as do a
+// Discard and a new term.
 const (
 	Write Step = iota + 1
+	Hold
 	Stage
 	Commit
 	Discard
@@ -99,7 +111,7 @@ type Txn struct {
 	// knows that it never will, and can safely try again.
 	Term uint64
 	Step Step
-	// StageID names a staged write, and Part counts its entries before this one.
+	// StageID names the holder of the stage, and Part counts its entries before this one.
 	StageID, Part uint64
 	// Conditions were read at the index ReadAt.
 	Conditions []Condition
@@ -139,7 +151,7 @@ func decodeTxn(data []byte) (*Txn, error) {
 	return t, nil
 }
 
-func appendText(b []byte, s string) []byte {
+func appendText[Text string | []byte](b []byte, s Text) []byte {
 	return append(binary.AppendUvarint(b, uint64(len(s))), s...)
 }
 

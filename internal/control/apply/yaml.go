@@ -23,19 +23,24 @@ func (b *Batch) readYAML(r io.Reader, file int32) {
 		if err = dec.Decode(&document); err != nil || len(document.Content) == 0 {
 			continue
 		}
-		keepText(&document)
+		if line, err := prepare(&document); err != nil {
+			b.faults.add(origin{file, int32(line)}, err)
+			return
+		}
 		records := document.Content
 		if records[0].Kind == yaml.SequenceNode {
 			records = records[0].Content
 		}
 		for _, node := range records {
 			at := origin{file, int32(node.Line)}
-			record, err := toJSON(node)
-			if budget -= len(record); budget < 0 {
+			size := expandedSize(node, MaxRecordBytes)
+			if budget -= size; budget < 0 {
 				b.faults.add(at, errors.New("aliases repeat too much of this file"))
 				return
 			}
-			if err != nil {
+			if size > MaxRecordBytes {
+				b.faults.add(at, errRecordTooLarge)
+			} else if record, err := toJSON(node); err != nil {
 				b.addYAMLFault(at, err)
 			} else if string(record) != "null" { // an empty document
 				b.addJSON(record, at)
@@ -57,22 +62,40 @@ func (b *Batch) addYAMLFault(at origin, err error) {
 	b.faults.add(at, err)
 }
 
-// keepText makes every scalar but a boolean or a null the string that was
-// written. No record has a number, and an id such as 007 or 1e10 must not
-// become one.
-func keepText(node *yaml.Node) {
+// maxFields bounds a mapping, since the decoder compares each key with every other.
+const maxFields = 64
+
+// prepare makes every scalar but a boolean or a null the string that was
+// written: no record has a number, and an id such as 007 or 1e10 must not become
+// one. It returns the line and cause of a mapping that no record can be.
+func prepare(node *yaml.Node) (int, error) {
 	if tag := node.ShortTag(); node.Kind == yaml.ScalarNode && tag != "!!bool" && tag != "!!null" && tag != "!!merge" {
 		node.Tag, node.Style = "!!str", yaml.DoubleQuotedStyle
 	}
-	for _, child := range node.Content {
-		keepText(child)
+	for i := 0; node.Kind == yaml.MappingNode && i < len(node.Content); i += 2 {
+		key, value := node.Content[i], node.Content[i+1]
+		for j := 0; j < i; j += 2 {
+			if node.Content[j].Value == key.Value {
+				return key.Line, fmt.Errorf(`field %.80q is given twice: does each record start with "- "?`, key.Value)
+			}
+		}
+		switch {
+		case i/2 == maxFields:
+			return key.Line, fmt.Errorf("a mapping has more than %d fields", maxFields)
+		case key.Value == "expires_at" && value.Kind == yaml.ScalarNode && value.Value == "":
+			// An unset variable in a template must not make a grant permanent.
+			return key.Line, errors.New("expires_at is blank: give a time, or leave the field out")
+		}
 	}
+	for _, child := range node.Content {
+		if line, err := prepare(child); err != nil {
+			return line, err
+		}
+	}
+	return 0, nil
 }
 
 func toJSON(node *yaml.Node) ([]byte, error) {
-	if expandedSize(node, MaxRecordBytes) > MaxRecordBytes {
-		return nil, errRecordTooLarge
-	}
 	var tree any
 	if err := node.Decode(&tree); err != nil {
 		return nil, err

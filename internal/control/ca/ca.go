@@ -2,6 +2,7 @@
 package ca
 
 import (
+	"cmp"
 	"crypto"
 	"crypto/ecdsa"
 	"crypto/elliptic"
@@ -14,6 +15,7 @@ import (
 	"fmt"
 	"net"
 	"net/url"
+	"slices"
 	"time"
 
 	"github.com/spiffe/go-spiffe/v2/spiffeid"
@@ -24,15 +26,15 @@ import (
 
 // How long certificates last.
 const (
-	DefaultTTL = 90 * 24 * time.Hour
-	MaxTTL     = 2 * 365 * 24 * time.Hour
-	rootTTL    = 10 * 365 * 24 * time.Hour
-	// backdate lets a machine whose clock is behind accept a new certificate.
-	backdate = 5 * time.Minute
+	ServiceTTL = 90 * 24 * time.Hour
+	// NodeTTL is long, since a replica cannot renew while the control plane is down.
+	NodeTTL = 365 * 24 * time.Hour
+	MaxTTL  = 2 * NodeTTL
+	rootTTL = 10 * 365 * 24 * time.Hour
 )
 
-// Authority signs the SVIDs of one trust domain.
-type Authority struct {
+// authority is a root with its key.
+type authority struct {
 	domain spiffeid.TrustDomain
 	cert   *x509.Certificate
 	key    crypto.Signer
@@ -48,91 +50,99 @@ func NewKey() (crypto.Signer, []byte, error) {
 	return key, pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: der}), err
 }
 
-func certPEM(der []byte) []byte {
-	return pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: der})
+func certPEM(cert *x509.Certificate) []byte {
+	return pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: cert.Raw})
 }
 
-// Generate returns the certificate and key of a new authority, in PEM.
-func Generate(domain spiffeid.TrustDomain, now time.Time) ([]byte, error) {
+// generate returns a new root, and its key in PEM.
+func generate(domain spiffeid.TrustDomain, now time.Time) (*authority, []byte, error) {
 	key, keyPEM, err := NewKey()
+	if err != nil {
+		return nil, nil, err
+	}
+	a := &authority{domain: domain, key: key, cert: &x509.Certificate{
+		Subject:   pkix.Name{Organization: []string{"Corbel"}, CommonName: "Corbel CA", SerialNumber: rand.Text()},
+		URIs:      []*url.URL{domain.ID().URL()},
+		NotBefore: now.Add(-svid.Backdate), NotAfter: now.Add(rootTTL),
+		IsCA: true, BasicConstraintsValid: true, KeyUsage: x509.KeyUsageCertSign | x509.KeyUsageCRLSign,
+	}}
+	a.cert, err = a.certify(a.cert, key.Public())
+	return a, keyPEM, err
+}
+
+func (a *authority) certify(template *x509.Certificate, key crypto.PublicKey) (*x509.Certificate, error) {
+	der, err := x509.CreateCertificate(rand.Reader, template, a.cert, key, a.key)
 	if err != nil {
 		return nil, err
 	}
-	root := &x509.Certificate{
-		Subject:   pkix.Name{Organization: []string{"Corbel"}, CommonName: "Corbel CA", SerialNumber: rand.Text()},
-		URIs:      []*url.URL{domain.ID().URL()},
-		NotBefore: now.Add(-backdate), NotAfter: now.Add(rootTTL),
-		IsCA: true, BasicConstraintsValid: true, MaxPathLenZero: true,
-		KeyUsage: x509.KeyUsageCertSign | x509.KeyUsageCRLSign,
-	}
-	der, err := x509.CreateCertificate(rand.Reader, root, root, key.Public(), key)
-	return append(certPEM(der), keyPEM...), err
+	return x509.ParseCertificate(der)
 }
 
-// Parse reads what Generate returned.
-func Parse(data []byte) (*Authority, error) {
-	pair, err := tls.X509KeyPair(data, data)
+func parse(root *x509.Certificate, keyPEM []byte) (*authority, error) {
+	pair, err := tls.X509KeyPair(certPEM(root), keyPEM)
 	if err != nil {
 		return nil, fmt.Errorf("read the CA: %w", err)
 	}
 	key, ok := pair.PrivateKey.(crypto.Signer)
-	if !ok || len(pair.Leaf.URIs) != 1 {
+	if !ok || len(root.URIs) != 1 {
 		return nil, errors.New("read the CA: it names no trust domain")
 	}
-	domain, err := spiffeid.TrustDomainFromURI(pair.Leaf.URIs[0])
-	return &Authority{domain, pair.Leaf, key}, err
+	domain, err := spiffeid.TrustDomainFromURI(root.URIs[0])
+	return &authority{domain, root, key}, err
 }
-
-// TrustDomain returns the domain that a signs for.
-func (a *Authority) TrustDomain() spiffeid.TrustDomain { return a.domain }
-
-// Bundle returns the trust bundle, in PEM.
-func (a *Authority) Bundle() []byte { return certPEM(a.cert.Raw) }
 
 // Request describes an SVID.
 type Request struct {
 	ID  spiffeid.ID
 	Key crypto.PublicKey
+	// TTL is zero for the default.
 	TTL time.Duration
 	// Hosts are names and addresses for clients that check those and not the
 	// SPIFFE ID, as curl does. A node always gets the loopback ones.
 	Hosts []string
 }
 
-// Sign returns an SVID and its PEM.
-func (a *Authority) Sign(r Request, now time.Time) (*x509.Certificate, []byte, error) {
+// Like describes an SVID with the names and the lifetime of leaf.
+func Like(id spiffeid.ID, leaf *x509.Certificate) Request {
+	r := Request{ID: id, Key: leaf.PublicKey, TTL: svid.Lifetime(leaf), Hosts: slices.Clone(leaf.DNSNames)}
+	for _, ip := range leaf.IPAddresses {
+		r.Hosts = append(r.Hosts, ip.String())
+	}
+	return r
+}
+
+func (a *authority) sign(r Request, now time.Time) (*x509.Certificate, error) {
+	ttl, hosts := cmp.Or(r.TTL, ServiceTTL), slices.Clone(r.Hosts)
+	if svid.RoleOf(r.ID).IsNode() {
+		ttl, hosts = cmp.Or(r.TTL, NodeTTL), append(hosts, "localhost", "127.0.0.1", "::1")
+	}
 	switch {
 	case !r.ID.MemberOf(a.domain):
-		return nil, nil, problem.Newf(problem.BadRequest, "%s is outside this CA's trust domain, %s", r.ID, a.domain.IDString())
+		return nil, problem.Newf(problem.BadRequest, "%s is outside this CA's trust domain, %s", r.ID, a.domain.IDString())
 	case r.ID.Path() == "":
-		return nil, nil, problem.Newf(problem.BadRequest, "an SVID needs a path, such as %s/service/nova", r.ID)
-	case r.TTL <= 0 || r.TTL > MaxTTL:
-		return nil, nil, problem.Newf(problem.BadRequest, "the lifetime must be above zero and at most %s", MaxTTL)
+		return nil, problem.Newf(problem.BadRequest, "an SVID needs a path, such as %s/service/nova", r.ID)
+	case ttl < 0 || ttl > MaxTTL:
+		return nil, problem.Newf(problem.BadRequest, "the lifetime must be at most %s", MaxTTL)
 	}
 	leaf := &x509.Certificate{
 		Subject:   pkix.Name{Organization: []string{"Corbel"}},
 		URIs:      []*url.URL{r.ID.URL()},
-		NotBefore: now.Add(-backdate), NotAfter: now.Add(min(r.TTL, a.cert.NotAfter.Sub(now))),
+		NotBefore: now.Add(-svid.Backdate), NotAfter: now.Add(min(ttl, a.cert.NotAfter.Sub(now))),
 		BasicConstraintsValid: true,
 		KeyUsage:              x509.KeyUsageDigitalSignature,
 		ExtKeyUsage:           []x509.ExtKeyUsage{x509.ExtKeyUsageClientAuth, x509.ExtKeyUsageServerAuth},
 	}
-	if svid.RoleOf(r.ID).IsNode() {
-		r.Hosts = append([]string{"localhost", "127.0.0.1", "::1"}, r.Hosts...)
-	}
-	for _, host := range r.Hosts {
+	slices.Sort(hosts)
+	for _, host := range slices.Compact(hosts) {
 		if ip := net.ParseIP(host); ip != nil {
 			leaf.IPAddresses = append(leaf.IPAddresses, ip)
 		} else {
 			leaf.DNSNames = append(leaf.DNSNames, host)
 		}
 	}
-	der, err := x509.CreateCertificate(rand.Reader, leaf, a.cert, r.Key, a.key)
-	if err == nil {
-		leaf, err = x509.ParseCertificate(der)
-	}
+	leaf, err := a.certify(leaf, r.Key)
 	if err != nil {
-		return nil, nil, problem.Newf(problem.BadRequest, "no certificate can be made for this key and these hosts: %v", err)
+		return nil, problem.Newf(problem.BadRequest, "no certificate can be made for this key and these hosts: %v", err)
 	}
-	return leaf, certPEM(der), nil
+	return leaf, nil
 }

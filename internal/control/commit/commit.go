@@ -7,6 +7,7 @@ import (
 	"context"
 	"errors"
 	"iter"
+	"slices"
 	"time"
 
 	"github.com/cenkalti/backoff/v5"
@@ -22,35 +23,36 @@ const (
 	entryBytes = 4 << 20
 	// partsInFlight lets encoding, logging and applying overlap.
 	partsInFlight = 3
-	// maxWriters bounds the writes in flight on one node.
-	maxWriters = 1024
-	// A write that has been overtaken this often waits until it can run alone.
+	// A write that has been overtaken this often holds the stage, and so runs alone.
 	sharedAttempts = 3
-	maxAttempts    = 16
+	maxAttempts    = 32
+	// holdBeat is how often the stage's holder shows that it is alive.
+	holdBeat = time.Second
 )
 
-// Writer reads and writes one group linearizably.
+// Writer reads and writes one group linearizably, from any of its voters.
 type Writer struct {
-	node  *cluster.Node
-	turns *semaphore.Weighted
+	Node *cluster.Node
+	// holding lets one of this node's writes at a time contend for the stage.
+	holding *semaphore.Weighted
 }
 
 // NewWriter returns a Writer for a voter.
-func NewWriter(node *cluster.Node) *Writer {
-	return &Writer{node, semaphore.NewWeighted(maxWriters)}
-}
+func NewWriter(node *cluster.Node) *Writer { return &Writer{node, semaphore.NewWeighted(1)} }
+
+var errNoLeader = problem.New(problem.Unavailable, "this node cannot reach a leader")
 
 // View calls read on a state that holds every write acknowledged so far.
 func (w *Writer) View(ctx context.Context, read func(*store.Snapshot) error) error {
 	if err := w.barrier(ctx); err != nil {
 		return err
 	}
-	return w.node.Store().Read(read)
+	return w.Node.Store().Read(read)
 }
 
 func (w *Writer) barrier(ctx context.Context) error {
-	if w.node.Barrier(ctx) != nil {
-		return problem.New(problem.Unavailable, "this node cannot reach a leader")
+	if w.Node.Barrier(ctx) != nil {
+		return errNoLeader
 	}
 	return nil
 }
@@ -66,7 +68,7 @@ type Plan func(store.Reader) (iter.Seq[store.Op], error)
 // reads too much for that, should say so: it then runs alone from the start.
 func (w *Writer) Update(ctx context.Context, bulk bool, plan Plan) (uint64, error) {
 	attempts := 0
-	pace := &backoff.ExponentialBackOff{InitialInterval: 100 * time.Microsecond, Multiplier: 2, RandomizationFactor: 0.5, MaxInterval: time.Second}
+	pace := &backoff.ExponentialBackOff{InitialInterval: 100 * time.Microsecond, Multiplier: 2, RandomizationFactor: 0.5, MaxInterval: 100 * time.Millisecond}
 	index, err := backoff.Retry(ctx, func() (uint64, error) {
 		attempts++
 		index, err := w.attempt(ctx, bulk || attempts > sharedAttempts, bulk || attempts > 1, plan)
@@ -85,23 +87,27 @@ func (w *Writer) Update(ctx context.Context, bulk bool, plan Plan) (uint64, erro
 // is up to date. Without, it saves that round trip: if the state that it plans
 // on is old, the conditions fail.
 func (w *Writer) attempt(ctx context.Context, alone, current bool, plan Plan) (uint64, error) {
-	turns := int64(1)
 	if alone {
-		turns = maxWriters
+		if err := w.holding.Acquire(ctx, 1); err != nil {
+			return 0, err
+		}
+		defer w.holding.Release(1)
 	}
-	if err := w.turns.Acquire(ctx, turns); err != nil {
-		return 0, err
-	}
-	defer w.turns.Release(turns)
 	if current {
-		if err := w.barrier(ctx); err != nil {
+		if err := w.awaitTurn(ctx); err != nil {
 			return 0, err
 		}
 	}
-
+	out := &sender{node: w.Node}
+	defer out.release()
+	if alone {
+		if out.hold(ctx); out.err != nil {
+			return 0, out.err
+		}
+	}
 	var ops iter.Seq[store.Op]
 	final := new(store.Txn)
-	err := w.node.Store().Read(func(snap *store.Snapshot) (err error) {
+	err := w.Node.Store().Read(func(snap *store.Snapshot) (err error) {
 		recorder := snap.Record()
 		ops, err = plan(recorder)
 		final.ReadAt, final.Conditions = snap.Applied().Index, recorder.Conditions()
@@ -109,7 +115,7 @@ func (w *Writer) attempt(ctx context.Context, alone, current bool, plan Plan) (u
 	})
 	switch {
 	case err == nil && ops != nil:
-		return w.send(ctx, ops, final)
+		return out.send(ctx, ops, final)
 	case !current:
 		// No entry will test this outcome, so it has to come from a current state.
 		return 0, cluster.ErrNotApplied
@@ -117,48 +123,31 @@ func (w *Writer) attempt(ctx context.Context, alone, current bool, plan Plan) (u
 	return final.ReadAt, err
 }
 
-// send proposes ops in final or, if they do not fit, in stages that final commits.
-func (w *Writer) send(ctx context.Context, ops iter.Seq[store.Op], final *store.Txn) (index uint64, err error) {
-	part := &store.Txn{Step: store.Stage, StageID: cluster.RandomID()}
-	var inFlight []*cluster.Proposal
-	// settle waits until no more than keep proposals are in flight.
-	settle := func(keep int) {
-		for ; err == nil && len(inFlight) > keep; inFlight = inFlight[1:] {
-			if index, err = inFlight[0].Wait(ctx); err != nil && !errors.Is(err, cluster.ErrNotApplied) {
-				err = problem.New(problem.Unavailable, "the write was not confirmed, and may yet take effect: it is safe to repeat")
-			}
+// awaitTurn waits until this node is up to date, and no other write holds the stage.
+func (w *Writer) awaitTurn(ctx context.Context) error {
+	for err := w.barrier(ctx); ; {
+		var next uint64
+		if err == nil {
+			err = w.Node.Store().Read(func(snap *store.Snapshot) error {
+				if snap.Stage().ID != 0 {
+					next = snap.Applied().Index + 1
+				}
+				return nil
+			})
+		}
+		if err != nil || next == 0 {
+			return err
+		}
+		if w.Node.AwaitApplied(ctx, next) != nil {
+			return errNoLeader
 		}
 	}
-	stage := func() {
-		inFlight = append(inFlight, w.node.Propose(part))
-		part.Part++
-		part.Ops.Continue()
+}
+
+// Put is a plan's result for a few operations, in any order.
+func Put(ops ...store.Op) iter.Seq[store.Op] {
+	if len(ops) == 0 {
+		return nil
 	}
-	for op := range ops {
-		if part.Ops.Size() >= entryBytes {
-			stage()
-			settle(partsInFlight)
-		}
-		if err = cmp.Or(err, part.Ops.Add(op)); err != nil {
-			break
-		}
-	}
-	if err == nil && part.Part > 0 {
-		stage()
-		settle(0)
-		final.Step, final.StageID, final.Part = store.Commit, part.StageID, part.Part
-	} else {
-		final.Step, final.Ops = store.Write, part.Ops
-	}
-	if err == nil {
-		inFlight = append(inFlight, w.node.Propose(final))
-		settle(0)
-	}
-	if err != nil && part.Part > 0 {
-		// Only to free the space: a stage that is left takes no effect.
-		for _, p := range append(inFlight, w.node.Propose(&store.Txn{Step: store.Discard, StageID: part.StageID})) {
-			p.Forget()
-		}
-	}
-	return index, err
+	return slices.Values(slices.SortedFunc(slices.Values(ops), func(a, b store.Op) int { return cmp.Compare(a.Key, b.Key) }))
 }

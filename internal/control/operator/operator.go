@@ -4,122 +4,40 @@ package operator
 
 import (
 	"context"
-	"sync"
-	"time"
 
 	"github.com/corbel-iam/corbel/internal/audit"
-	"github.com/corbel-iam/corbel/internal/cluster"
+	"github.com/corbel-iam/corbel/internal/authority"
 	"github.com/corbel-iam/corbel/internal/cluster/store"
 	"github.com/corbel-iam/corbel/internal/control/ca"
 	"github.com/corbel-iam/corbel/internal/control/commit"
-	"github.com/corbel-iam/corbel/internal/decide"
+	"github.com/corbel-iam/corbel/internal/control/members"
+	"github.com/corbel-iam/corbel/internal/control/secrets"
 	"github.com/corbel-iam/corbel/internal/iam"
-	"github.com/corbel-iam/corbel/internal/journal"
-	"github.com/corbel-iam/corbel/internal/problem"
-	"github.com/corbel-iam/corbel/internal/source"
-	"github.com/corbel-iam/corbel/internal/source/raftsource"
 	"github.com/corbel-iam/corbel/internal/svid"
 )
 
 // Service is the operator API of one voter.
 type Service struct {
-	Node   *cluster.Node
-	Writer *commit.Writer
-	Source *raftsource.Source
-	CA     *ca.Authority
-	Audit  *journal.Journal
+	authority.Guard
+	Writer  *commit.Writer
+	Vault   *secrets.Vault
+	CA      *ca.Keeper
+	Members *members.Cluster
 	// Classes are the traffic classes beyond the built-in ones.
 	Classes []string
-}
-
-type refusedEvent struct {
-	Operation iam.Pattern  `json:"operation"`
-	Code      problem.Code `json:"code"`
-}
-
-// graph is a state that authority can be judged on.
-type graph interface {
-	decide.Graph
-	Trust() *source.Trust
-}
-
-// actsAs returns the user that an SVID acts as.
-func actsAs(trust *source.Trust, by svid.Peer) (string, *problem.Problem) {
-	if by.Role.IsNode() && !by.Self {
-		return "", problem.New(problem.NotPermitted, "a node's SVID cannot call the operator API")
-	}
-	switch caller, unknown := trust.Callers.Match(by); {
-	case unknown != nil:
-		return "", unknown
-	case by.Self || by.Role == svid.Operator:
-		return iam.Operator, nil
-	case caller.UserID == "":
-		return "", problem.Newf(problem.NotPermitted, "the caller record of %s has no user_id to act as", by.ID)
-	default:
-		return caller.UserID, nil
-	}
-}
-
-var evaluators = sync.Pool{New: func() any { return new(decide.Evaluator) }}
-
-// permit asks the evaluator whether by may do op on the system.
-func permit(g graph, by svid.Peer, op iam.Pattern) *problem.Problem {
-	user, refusal := actsAs(g.Trust(), by)
-	if refusal != nil {
-		return refusal
-	}
-	e, _ := evaluators.Get().(*decide.Evaluator)
-	defer evaluators.Put(e)
-	e.Begin(g, decide.Subject{Chain: iam.Chain{Sub: user}}, nil, iam.InstantOf(time.Now()))
-	if !e.Decide(e.Locate(iam.System)[0], op.String()).Allowed() {
-		return problem.Newf(problem.NotPermitted, "the user %q may not %s on the system", user, op)
-	}
-	return nil
-}
-
-// conclude returns the error of a failed read, or else any refusal, which it audits.
-func (s *Service) conclude(readErr error, refusal *problem.Problem, by svid.Peer, op iam.Pattern) error {
-	if readErr != nil || refusal == nil {
-		return readErr
-	}
-	_ = audit.Record(s.Audit, "refused", by.ID.String(), refusedEvent{op, refusal.Code}) // it stands, audited or not
-	return refusal
-}
-
-// Permit returns an error unless by may do op, as far as this node knows. It
-// needs no leader, so it suits what concerns this node alone, and turning a
-// stranger away early.
-func (s *Service) Permit(by svid.Peer, op iam.Pattern) error {
-	view, err := s.Source.Open()
-	if err != nil {
-		return err
-	}
-	refusal := permit(view, by, op)
-	return s.conclude(view.Close(), refusal, by, op)
-}
-
-// authorize returns the user that by acts as, if that user may do op in the
-// state that r reads.
-func (s *Service) authorize(r store.Reader, by svid.Peer, op iam.Pattern) (string, error) {
-	g, err := s.Source.Read(r)
-	if err != nil {
-		return "", err
-	}
-	user, _ := actsAs(g.Trust(), by)
-	if user == iam.Operator {
-		// No write can touch this user's authority, so it need not be read from r.
-		return user, s.Permit(by, op)
-	}
-	refusal := permit(g, by, op)
-	return user, s.conclude(g.Err(), refusal, by, op)
 }
 
 // view calls read on the present state, if by may do op in it.
 func (s *Service) view(ctx context.Context, by svid.Peer, op iam.Pattern, read func(*store.Snapshot) error) error {
 	return s.Writer.View(ctx, func(snap *store.Snapshot) error {
-		if _, err := s.authorize(snap, by, op); err != nil {
+		if _, err := s.Authorize(snap, by, op); err != nil {
 			return err
 		}
 		return read(snap)
 	})
+}
+
+// change authorizes and audits an act that is no write of records, before it is done.
+func change[Detail any](ctx context.Context, s *Service, by svid.Peer, op iam.Pattern, event string, detail Detail) error {
+	return s.view(ctx, by, op, func(*store.Snapshot) error { return audit.Record(s.Audit, event, by.ID.String(), detail) })
 }

@@ -26,46 +26,80 @@ type SVIDRequest struct {
 	Hosts      []string `json:"hosts,omitempty"`
 }
 
-// SVID is a certificate with its trust bundle, in PEM.
-type SVID struct {
-	Certificate string    `json:"certificate"`
-	Bundle      string    `json:"bundle"`
-	ExpiresAt   time.Time `json:"expires_at"`
-}
-
 type svidEvent struct {
 	SpiffeID  string    `json:"spiffe_id"`
-	Serial    string    `json:"serial"`
 	Hosts     []string  `json:"hosts,omitempty"`
 	ExpiresAt time.Time `json:"expires_at"`
 }
 
 // IssueSVID signs an SVID with the built-in CA.
-func (s *Service) IssueSVID(ctx context.Context, by svid.Peer, req SVIDRequest) (issued SVID, err error) {
-	err = s.view(ctx, by, iam.OpSVIDIssue, func(*store.Snapshot) error {
-		parsed, err := req.parse()
-		if err != nil {
+func (s *Service) IssueSVID(ctx context.Context, by svid.Peer, req SVIDRequest) (svid.Issued, error) {
+	if err := s.view(ctx, by, iam.OpSVIDIssue, func(*store.Snapshot) error { return nil }); err != nil {
+		return svid.Issued{}, err
+	}
+	id, err := spiffeid.FromString(req.SpiffeID)
+	if err != nil {
+		return svid.Issued{}, problem.Newf(problem.BadRequest, "%.80q is not a SPIFFE ID: %v", req.SpiffeID, err)
+	}
+	return s.sign(ctx, by, "svid.issued", ca.Request{ID: id, TTL: time.Duration(req.TTLSeconds) * time.Second, Hosts: req.Hosts}, req.CSR)
+}
+
+// RenewSVID gives a member of the cluster, or a service with an enabled caller
+// record, another SVID like the one it has. An operator's is never renewed, so
+// that its lifetime is a real limit.
+func (s *Service) RenewSVID(ctx context.Context, by svid.Peer, req svid.Renewal) (svid.Issued, error) {
+	err := s.Writer.View(ctx, func(snap *store.Snapshot) error {
+		graph, err := s.Source.Read(snap)
+		switch {
+		case err != nil:
 			return err
+		case by.Role == svid.Operator:
+			return problem.New(problem.NotPermitted, "an operator's SVID cannot renew itself: issue another")
+		case by.Role.IsNode():
+			return s.Members.CheckMember(by)
 		}
-		cert, certPEM, err := s.CA.Sign(parsed, time.Now())
-		if err != nil {
-			return err
+		if _, unknown := graph.Trust().Callers.Match(by); unknown != nil {
+			return unknown
 		}
-		issued = SVID{string(certPEM), string(s.CA.Bundle()), cert.NotAfter}
-		return audit.Record(s.Audit, "svid.issued", by.ID.String(), svidEvent{req.SpiffeID, cert.SerialNumber.Text(16), req.Hosts, cert.NotAfter})
+		return nil
 	})
+	if err != nil {
+		return svid.Issued{}, err
+	}
+	return s.sign(ctx, by, "svid.renewed", ca.Like(by.ID, by.Leaf), req.CSR)
+}
+
+func (s *Service) sign(ctx context.Context, by svid.Peer, event string, req ca.Request, csrPEM string) (svid.Issued, error) {
+	block, _ := pem.Decode([]byte(csrPEM))
+	csr, err := x509.ParseCertificateRequest(cmp.Or(block, new(pem.Block)).Bytes)
+	if err != nil || csr.CheckSignature() != nil {
+		return svid.Issued{}, problem.New(problem.BadRequest, "csr is not a signed certificate request in PEM")
+	}
+	req.Key = csr.PublicKey
+	issued, err := s.CA.Sign(ctx, req)
+	if err == nil {
+		err = audit.Record(s.Audit, event, by.ID.String(), svidEvent{req.ID.String(), req.Hosts, issued.ExpiresAt})
+	}
 	return issued, err
 }
 
-func (r SVIDRequest) parse() (ca.Request, error) {
-	id, err := spiffeid.FromString(r.SpiffeID)
-	if err != nil {
-		return ca.Request{}, problem.Newf(problem.BadRequest, "%.80q is not a SPIFFE ID: %v", r.SpiffeID, err)
+// Retirement says whether to drop the CA's previous root before the overlap has run.
+type Retirement struct {
+	Now bool `json:"now,omitzero"`
+}
+
+// RotateCA makes a new root the one that signs.
+func (s *Service) RotateCA(ctx context.Context, by svid.Peer) error {
+	if err := change(ctx, s, by, iam.OpSecretsManage, "ca.rotate", struct{}{}); err != nil {
+		return err
 	}
-	block, _ := pem.Decode([]byte(r.CSR))
-	csr, err := x509.ParseCertificateRequest(cmp.Or(block, new(pem.Block)).Bytes)
-	if err != nil || csr.CheckSignature() != nil {
-		return ca.Request{}, problem.New(problem.BadRequest, "csr is not a signed certificate request in PEM")
+	return s.CA.Rotate(ctx)
+}
+
+// RetireCA stops trusting the previous root.
+func (s *Service) RetireCA(ctx context.Context, by svid.Peer, how Retirement) error {
+	if err := change(ctx, s, by, iam.OpSecretsManage, "ca.retire", how); err != nil {
+		return err
 	}
-	return ca.Request{ID: id, Key: csr.PublicKey, TTL: cmp.Or(time.Duration(r.TTLSeconds)*time.Second, ca.DefaultTTL), Hosts: r.Hosts}, nil
+	return s.CA.Retire(ctx, how.Now)
 }

@@ -52,7 +52,7 @@ func (s *Service) Apply(ctx context.Context, by svid.Peer, batch *apply.Batch) (
 	}
 	event := writeEvent{Write: rand.Text()}
 	index, err := s.Writer.Update(ctx, batch.Bulk(), func(r store.Reader) (_ iter.Seq[store.Op], err error) {
-		if event.User, err = s.authorize(r, by, iam.OpStateWrite); err != nil {
+		if event.User, err = s.Authorize(r, by, iam.OpStateWrite); err != nil {
 			return nil, err
 		}
 		plan, err := batch.Plan(r, iam.InstantOf(time.Now()))
@@ -90,17 +90,4 @@ func (s *Service) DryRun(ctx context.Context, by svid.Peer, batch *apply.Batch) 
 		return err
 	})
 	return result, err
-}
-
-// WriteBuiltins brings the built-in records up to date. It is the one write
-// that needs no authority, since it is what gives the first.
-func (s *Service) WriteBuiltins(ctx context.Context) error {
-	_, err := s.Writer.Update(ctx, false, func(r store.Reader) (iter.Seq[store.Op], error) {
-		plan, err := apply.Builtins().Plan(r, iam.InstantOf(time.Now()))
-		if err != nil {
-			return nil, err
-		}
-		return plan.Ops(), nil
-	})
-	return err
 }

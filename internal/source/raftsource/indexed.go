@@ -19,6 +19,7 @@ type indexedView struct {
 	*index.Graph
 	trust   *source.Trust
 	index   uint64
+	history string
 	version []byte
 }
 
@@ -46,16 +47,18 @@ func (s *Source) SetIndexed(on bool) error {
 	return nil
 }
 
-// Follow is the node's apply hook.
-func (s *Source) Follow(update store.Update) error {
+// follow is the node's apply hook.
+func (s *Source) follow(update store.Update) error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	view := s.indexed.Load()
 	switch {
-	case view == nil || view.index == update.Applied.Index: // off, or built just now
+	case view == nil:
 		return nil
 	case update.Reload || s.builder.Wasteful():
 		return s.rebuild()
+	case view.index == update.Applied.Index: // built just now
+		return nil
 	}
 	catalog, recompile := catalog{view.Policy(), view.trust}, false
 	for _, ops := range update.Writes {
@@ -77,7 +80,7 @@ func (s *Source) Follow(update store.Update) error {
 			return err
 		}
 	}
-	return s.publish(catalog, update.Applied.Index)
+	return s.publish(catalog, update.Applied.Index, view.history)
 }
 
 // changeOf decodes op. The change has no Record if op is nothing to the index.
@@ -132,20 +135,20 @@ func build(r store.Reader) (*index.Builder, error) {
 func (s *Source) rebuild() error {
 	return s.store.Read(func(snap *store.Snapshot) error {
 		builder, buildErr := build(snap)
-		applied := snap.Applied().Index
+		applied, history := snap.Applied().Index, snap.History().ID
 		catalog, err := s.catalogs.at(snap)
 		if err := cmp.Or(snap.Err(), buildErr, err); err != nil {
 			return err
 		}
 		s.builder = builder
-		return s.publish(catalog, applied)
+		return s.publish(catalog, applied, history)
 	})
 }
 
-func (s *Source) publish(catalog catalog, index uint64) error {
-	version, err := json.Marshal(s.Version(index))
+func (s *Source) publish(catalog catalog, index uint64, history string) error {
+	encoded, err := json.Marshal(version(index, history))
 	if err == nil {
-		s.indexed.Store(&indexedView{s.builder.Publish(catalog.policy), catalog.trust, index, version})
+		s.indexed.Store(&indexedView{s.builder.Publish(catalog.policy), catalog.trust, index, history, encoded})
 	}
 	return err
 }

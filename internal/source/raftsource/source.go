@@ -5,7 +5,6 @@ package raftsource
 import (
 	"cmp"
 	"context"
-	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -25,7 +24,6 @@ import (
 type Source struct {
 	store    *store.Store
 	node     *cluster.Node
-	history  string
 	catalogs catalogs
 
 	indexed atomic.Pointer[indexedView] // nil while the index is off
@@ -34,16 +32,18 @@ type Source struct {
 	builder *index.Builder
 }
 
-// New returns a Source with its index off. The node must run with Follow as
-// its apply hook.
-func New(node *cluster.Node) (*Source, error) {
-	snap := node.Store().Snapshot()
-	return &Source{store: node.Store(), node: node, history: snap.History()}, snap.Close()
+// New returns a Source that follows node, which must not be running yet. Its index is off.
+func New(node *cluster.Node) *Source {
+	s := &Source{store: node.Store(), node: node}
+	node.OnApply(s.follow)
+	return s
 }
 
-// Version returns the version at a log index.
-func (s *Source) Version(index uint64) iam.Version {
-	return iam.VersionAt(iam.RaftPosition(index, s.history))
+// Version returns the version at an index of the present history.
+func (s *Source) Version(index uint64) iam.Version { return version(index, s.node.Status().History.ID) }
+
+func version(index uint64, history string) iam.Version {
+	return iam.VersionAt(iam.RaftPosition(index, history))
 }
 
 // Lag implements source.Source.
@@ -51,19 +51,22 @@ func (s *Source) Lag(now time.Time) (time.Duration, bool) { return s.node.Lag(no
 
 // Await implements source.Source.
 func (s *Source) Await(ctx context.Context, version iam.Version) error {
-	var highest uint64
-	for _, p := range slices.Concat(version.Assignment, version.Identity, version.Registry) {
-		index, ok := p.RaftIndex()
-		if !ok || p.History != s.history {
-			return problem.Newf(problem.ForeignVersion, "min_version %.80q is not of this store's history, %s", p, s.history)
-		}
-		highest = max(highest, index)
+	view := s.indexed.Load()
+	if view == nil {
+		status := s.node.Status()
+		view = &indexedView{index: status.Applied, history: status.History.ID}
 	}
-	if view := s.indexed.Load(); view != nil && view.index >= highest {
+	if view.history == "" {
+		return problem.New(problem.Stale, "this node has no state yet")
+	}
+	index, foreign := version.RaftIndex(view.history)
+	switch {
+	case foreign != nil:
+		return problem.Newf(problem.ForeignVersion, "min_version %.80q is not of this store's history, %s", foreign, view.history)
+	case view.index >= index:
 		return nil
-	}
-	if s.node.AwaitApplied(ctx, highest) != nil {
-		return problem.Newf(problem.Behind, "this node has not reached index %d", highest)
+	case s.node.AwaitApplied(ctx, index) != nil || s.node.Status().History.ID != view.history:
+		return problem.Newf(problem.Behind, "this node has not reached index %d", index)
 	}
 	return nil
 }
@@ -75,11 +78,11 @@ func (s *Source) Open() (source.View, error) {
 	}
 	snap := s.store.Snapshot()
 	graph, err := s.Read(snap)
-	version, versionErr := json.Marshal(s.Version(snap.Applied().Index))
+	encoded, versionErr := json.Marshal(version(snap.Applied().Index, snap.History().ID))
 	if err := cmp.Or(err, versionErr); err != nil {
 		return nil, cmp.Or(snap.Close(), err)
 	}
-	return &storedView{graph, snap, version}, nil
+	return &storedView{graph, snap, encoded}, nil
 }
 
 // Read returns the graph that r reads. Through a store.Recorder, whatever is

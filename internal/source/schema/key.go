@@ -48,6 +48,16 @@ const (
 	TrustEpoch  = "ztrust"  // issuers and callers
 )
 
+// Other keys of the authorization group.
+const (
+	// Bundle is the built-in CA's roots in PEM, the one that signs first, and
+	// CrossCert that root as signed by the one before. Both are public.
+	Bundle    = "zbundle"
+	CrossCert = "zcross"
+	// SingleGroup is present if the sealed secrets are in this group too.
+	SingleGroup = "zsingle"
+)
+
 // Records is the range of all records.
 var Records = store.Range{Start: tagDomain, End: store.Prefix(tagCaller).End}
 

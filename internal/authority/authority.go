@@ -1,0 +1,105 @@
+// Package authority decides who may call the operator API, by asking the evaluator.
+package authority
+
+import (
+	"sync"
+	"time"
+
+	"github.com/corbel-iam/corbel/internal/audit"
+	"github.com/corbel-iam/corbel/internal/cluster/store"
+	"github.com/corbel-iam/corbel/internal/decide"
+	"github.com/corbel-iam/corbel/internal/iam"
+	"github.com/corbel-iam/corbel/internal/journal"
+	"github.com/corbel-iam/corbel/internal/problem"
+	"github.com/corbel-iam/corbel/internal/source"
+	"github.com/corbel-iam/corbel/internal/source/raftsource"
+	"github.com/corbel-iam/corbel/internal/svid"
+)
+
+// Guard judges callers on one node's state, and audits its refusals.
+type Guard struct {
+	Source *raftsource.Source
+	Audit  *journal.Journal
+}
+
+type refusedEvent struct {
+	Operation iam.Pattern  `json:"operation"`
+	Code      problem.Code `json:"code"`
+}
+
+// graph is a state that authority can be judged on.
+type graph interface {
+	decide.Graph
+	Trust() *source.Trust
+}
+
+// actsAs returns the user that an SVID acts as.
+func actsAs(trust *source.Trust, by svid.Peer) (string, *problem.Problem) {
+	if by.Role.IsNode() && !by.Self {
+		return "", problem.New(problem.NotPermitted, "a node's SVID cannot call the operator API")
+	}
+	switch caller, unknown := trust.Callers.Match(by); {
+	case unknown != nil:
+		return "", unknown
+	case by.Self || by.Role == svid.Operator:
+		return iam.Operator, nil
+	case caller.UserID == "":
+		return "", problem.Newf(problem.NotPermitted, "the caller record of %s has no user_id to act as", by.ID)
+	default:
+		return caller.UserID, nil
+	}
+}
+
+var evaluators = sync.Pool{New: func() any { return new(decide.Evaluator) }}
+
+// permit asks the evaluator whether by may do op on the system.
+func permit(g graph, by svid.Peer, op iam.Pattern) *problem.Problem {
+	user, refusal := actsAs(g.Trust(), by)
+	if refusal != nil {
+		return refusal
+	}
+	e, _ := evaluators.Get().(*decide.Evaluator)
+	defer evaluators.Put(e)
+	e.Begin(g, decide.Subject{Chain: iam.Chain{Sub: user}}, nil, iam.InstantOf(time.Now()))
+	if !e.Decide(e.Locate(iam.System)[0], op.String()).Allowed() {
+		return problem.Newf(problem.NotPermitted, "the user %q may not %s on the system", user, op)
+	}
+	return nil
+}
+
+// conclude returns the error of a failed read, or else any refusal, which it audits.
+func (s Guard) conclude(readErr error, refusal *problem.Problem, by svid.Peer, op iam.Pattern) error {
+	if readErr != nil || refusal == nil {
+		return readErr
+	}
+	_ = audit.Record(s.Audit, "refused", by.ID.String(), refusedEvent{op, refusal.Code}) // it stands, audited or not
+	return refusal
+}
+
+// Permit returns an error unless by may do op, as far as this node knows. It
+// needs no leader, so it suits what concerns this node alone, and turning a
+// stranger away early.
+func (s Guard) Permit(by svid.Peer, op iam.Pattern) error {
+	view, err := s.Source.Open()
+	if err != nil {
+		return err
+	}
+	refusal := permit(view, by, op)
+	return s.conclude(view.Close(), refusal, by, op)
+}
+
+// Authorize returns the user that by acts as, if that user may do op in the
+// state that r reads.
+func (s Guard) Authorize(r store.Reader, by svid.Peer, op iam.Pattern) (string, error) {
+	g, err := s.Source.Read(r)
+	if err != nil {
+		return "", err
+	}
+	user, _ := actsAs(g.Trust(), by)
+	if user == iam.Operator {
+		// No write can touch this user's authority, so it need not be read from r.
+		return user, s.Permit(by, op)
+	}
+	refusal := permit(g, by, op)
+	return user, s.conclude(g.Err(), refusal, by, op)
+}

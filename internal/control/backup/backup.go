@@ -1,0 +1,147 @@
+// Package backup writes a cluster's state to one file, and makes data folders
+// from such a file or from a voter that has lost its quorum.
+package backup
+
+import (
+	"bufio"
+	"cmp"
+	"errors"
+	"fmt"
+	"io"
+	"log/slog"
+	"os"
+	"time"
+
+	"github.com/go-json-experiment/json"
+	"github.com/klauspost/compress/s2"
+
+	"github.com/corbel-iam/corbel/internal/cluster"
+	"github.com/corbel-iam/corbel/internal/cluster/store"
+	"github.com/corbel-iam/corbel/internal/control/secrets"
+	"github.com/corbel-iam/corbel/internal/datadir"
+)
+
+const format = 1
+
+// header is the file's first line. Each group's state follows, compressed: the
+// authorization group's, and then any secrets group's.
+type header struct {
+	Format int `json:"corbel_backup"`
+	// TakenAt is a time at which the state was current.
+	TakenAt time.Time `json:"taken_at"`
+	Groups  int       `json:"groups"`
+}
+
+// Write writes a backup.
+func Write(w io.Writer, takenAt time.Time, groups ...*store.Snapshot) error {
+	line, err := json.Marshal(header{format, takenAt.UTC(), len(groups)})
+	if err == nil {
+		_, err = w.Write(append(line, '\n'))
+	}
+	out := s2.NewWriter(w, s2.WriterConcurrency(1))
+	for _, snap := range groups {
+		if err == nil {
+			_, err = snap.Send(out)
+		}
+	}
+	return cmp.Or(err, out.Close())
+}
+
+func readHeader(r io.Reader) (h header, states io.Reader, _ error) {
+	in := bufio.NewReaderSize(r, 64<<10)
+	line, _ := in.ReadSlice('\n') // whatever is wrong shows next
+	switch {
+	case json.Unmarshal(line, &h) != nil || h.Format == 0:
+		return h, nil, errors.New("this is not a Corbel backup")
+	case h.Format != format || h.Groups < 1 || h.Groups > 2:
+		return h, nil, fmt.Errorf("the backup has format %d, and this release reads format %d: run a newer release", h.Format, format)
+	}
+	return h, s2.NewReader(in), nil
+}
+
+func withStore(dir string, log *slog.Logger, use func(*store.Store) error) error {
+	st, err := store.Open(dir, log)
+	if err != nil {
+		return err
+	}
+	return errors.Join(use(st), st.Close())
+}
+
+// Restore fills an empty data folder from a backup, and returns when that was taken.
+//
+// With the tier keys it makes a voter's folder, which begins a new history when
+// it is first served. With nil it makes a replica's, in the backup's own
+// history, and leaves the secrets group out.
+func Restore(dir datadir.Dir, r io.Reader, keys *secrets.Keyring, log *slog.Logger) (_ time.Time, err error) {
+	h, states, err := readHeader(r)
+	if err != nil {
+		return time.Time{}, err
+	}
+	kind, groups, how := datadir.Voter, []string{dir.Store(), dir.Secrets()}[:h.Groups], store.Installation{}
+	if keys == nil {
+		kind, groups = datadir.Replica, groups[:1]
+		how = store.Installation{MemberID: cluster.RandomID(), Standing: store.Standing{FreshAt: h.TakenAt, Unverified: true}}
+	}
+	for _, path := range []string{dir.Store(), dir.Secrets()} {
+		if _, err := os.Stat(path); err == nil {
+			return time.Time{}, fmt.Errorf("%s holds a state already: restore into an empty folder", dir)
+		}
+	}
+	release, err := dir.Claim(kind)
+	if err != nil {
+		return time.Time{}, err
+	}
+	// Each store gets its name only at the end, so that a restore that fails leaves no state to serve.
+	const unfinished = ".restoring"
+	defer func() {
+		for _, path := range groups {
+			err = errors.Join(err, os.RemoveAll(path+unfinished))
+		}
+		err = errors.Join(err, release())
+	}()
+	for _, path := range groups {
+		if err := withStore(path+unfinished, log, func(st *store.Store) error { return install(st, states, how, keys) }); err != nil {
+			return time.Time{}, err
+		}
+	}
+	if keys != nil {
+		var own *secrets.Keyring
+		if own, err = secrets.OpenKeyring(dir.TierKey()); err == nil {
+			err = own.Add(keys.Keys())
+		}
+	}
+	for i := len(groups) - 1; i >= 0 && err == nil; i-- {
+		err = os.Rename(groups[i]+unfinished, groups[i])
+	}
+	return h.TakenAt, err
+}
+
+func install(st *store.Store, states io.Reader, how store.Installation, keys *secrets.Keyring) error {
+	seed, err := st.Receive(states)
+	if err != nil {
+		return fmt.Errorf("read the backup: %w", err)
+	}
+	defer seed.Discard()
+	if err := st.Install(seed, how); err != nil || keys == nil {
+		return err
+	}
+	if err := st.Read(func(snap *store.Snapshot) error { return secrets.Opens(keys, snap) }); err != nil {
+		return fmt.Errorf("the tier key file does not go with this backup: %w", err)
+	}
+	return nil
+}
+
+// Recover makes a stopped voter the start of a new history, with all that it has.
+func Recover(dir datadir.Dir, log *slog.Logger) error {
+	if _, err := os.Stat(dir.Store()); err != nil {
+		return fmt.Errorf("%s is not a voter's data folder", dir)
+	}
+	release, err := dir.Claim(datadir.Voter)
+	if err != nil {
+		return err
+	}
+	if err = withStore(dir.Secrets(), log, cluster.Salvage); err == nil {
+		err = withStore(dir.Store(), log, cluster.Salvage)
+	}
+	return errors.Join(err, release())
+}

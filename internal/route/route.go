@@ -1,0 +1,138 @@
+// Package route is what the handlers on the internal listener share: who is
+// calling, JSON in and out, errors as problem documents, and long transfers.
+package route
+
+import (
+	"errors"
+	"io"
+	"log/slog"
+	"net/http"
+	"time"
+
+	"github.com/go-json-experiment/json"
+
+	"github.com/corbel-iam/corbel/internal/iam"
+	"github.com/corbel-iam/corbel/internal/problem"
+	"github.com/corbel-iam/corbel/internal/svid"
+)
+
+// maxBodyBytes bounds a body that holds one object.
+const maxBodyBytes = 1 << 20
+
+// Call is one authenticated request.
+type Call struct {
+	W  http.ResponseWriter
+	R  *http.Request
+	By svid.Peer
+}
+
+// Mux adds routes to the internal listener.
+type Mux struct {
+	*http.ServeMux
+	Log *slog.Logger
+}
+
+// Route adds a route. handle must have sent nothing if it returns an error.
+func (m Mux) Route(pattern string, handle func(*Call) error) {
+	m.HandleFunc(pattern, func(w http.ResponseWriter, r *http.Request) {
+		by, err := svid.PeerOf(w, r)
+		if err == nil {
+			err = handle(&Call{w, r, by})
+		}
+		if err != nil && r.Context().Err() != nil {
+			Abort()
+		} else if err != nil {
+			problem.From(err, m.Log).Write(w)
+		}
+	})
+}
+
+// Abort breaks the connection, so that half a reply cannot pass for a whole one.
+func Abort() { panic(http.ErrAbortHandler) }
+
+// JSON makes a handler of a function from a request's JSON to a reply's. An
+// empty body is the zero In. Such a function waits on the group, which has its
+// own limits, so the server's limit on the reply does not apply.
+func JSON[In, Out any](do func(*Call, In) (Out, error)) func(*Call) error {
+	return func(c *Call) error {
+		var in In
+		body, err := c.Body()
+		if err != nil {
+			return err
+		}
+		if len(body) > 0 {
+			if err := json.Unmarshal(body, &in, json.RejectUnknownMembers(true)); err != nil {
+				return problem.New(problem.BadRequest, iam.ExplainJSON(err).Error())
+			}
+		}
+		c.TakeTime()
+		out, err := do(c, in)
+		if err != nil {
+			return err
+		}
+		return Reply(c, out)
+	}
+}
+
+// None is the In of a route that takes nothing, or the Out of one that returns nothing.
+type None struct{}
+
+// BodyError explains a failure to read the body.
+func BodyError(err error) error {
+	if limit, ok := errors.AsType[*http.MaxBytesError](err); ok {
+		return problem.Newf(problem.TooLarge, "the body is over the limit of %d bytes", limit.Limit)
+	}
+	return problem.Newf(problem.BadRequest, "the body cannot be read: %v", err)
+}
+
+// Body reads a body that holds one object.
+func (c *Call) Body() ([]byte, error) {
+	body, err := io.ReadAll(http.MaxBytesReader(c.W, c.R.Body, maxBodyBytes))
+	if err != nil {
+		return nil, BodyError(err)
+	}
+	return body, nil
+}
+
+// Reply sends value as JSON.
+func Reply[T any](c *Call, value T) error {
+	body, err := json.Marshal(value)
+	if err != nil {
+		return err
+	}
+	c.W.Header().Set("Content-Type", "application/json")
+	_, _ = c.Stream(30 * time.Second).Write(append(body, '\n')) // fails only if the client has gone
+	return nil
+}
+
+// Setting a deadline fails only on a connection that is closed already.
+
+// TakeTime lifts the limit on how soon the reply must be sent.
+func (c *Call) TakeTime() { _ = http.NewResponseController(c.W).SetWriteDeadline(time.Time{}) }
+
+// Stream returns the request's body and the reply, for a transfer that is as
+// long as the state is large. Either may stand still for idle.
+func (c *Call) Stream(idle time.Duration) io.ReadWriter {
+	return stream{c, http.NewResponseController(c.W), idle}
+}
+
+type stream struct {
+	*Call
+	control *http.ResponseController
+	idle    time.Duration
+}
+
+func (s stream) Read(p []byte) (int, error) {
+	_ = s.control.SetReadDeadline(time.Now().Add(s.idle))
+	n, err := s.R.Body.Read(p)
+	if err != nil {
+		// From here on a deadline would only cancel the request.
+		_ = s.control.SetReadDeadline(time.Time{})
+	}
+	return n, err
+}
+
+func (s stream) Write(p []byte) (int, error) {
+	_ = s.control.SetWriteDeadline(time.Now().Add(s.idle))
+	return s.W.Write(p)
+}

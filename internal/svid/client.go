@@ -1,0 +1,159 @@
+package svid
+
+import (
+	"bytes"
+	"context"
+	"crypto/x509"
+	"fmt"
+	"io"
+	"net"
+	"net/http"
+	"time"
+
+	"github.com/go-json-experiment/json"
+	"github.com/spiffe/go-spiffe/v2/spiffeid"
+	"github.com/spiffe/go-spiffe/v2/spiffetls/tlsconfig"
+
+	"github.com/corbel-iam/corbel/internal/problem"
+)
+
+// dialTimeout bounds connecting, and again the handshake.
+const dialTimeout = 3 * time.Second
+
+// Client calls nodes at their internal addresses.
+type Client struct {
+	*Identity
+	transport *http.Transport
+}
+
+// NewClient returns a client that presents identity.
+func NewClient(identity *Identity) *Client {
+	return &Client{identity, &http.Transport{
+		TLSClientConfig: identity.ClientTLS(), TLSHandshakeTimeout: dialTimeout, MaxIdleConnsPerHost: 16, IdleConnTimeout: time.Minute,
+		DialContext: (&net.Dialer{Timeout: dialTimeout}).DialContext,
+	}}
+}
+
+// Only makes a new client refuse to talk to any server but one.
+func (c *Client) Only(spiffeID string) *Client {
+	c.transport.TLSClientConfig = tlsconfig.MTLSClientConfig(c, c, tlsconfig.AdaptMatcher(func(id spiffeid.ID) error {
+		if id.String() != spiffeID {
+			return fmt.Errorf("%s is not %s", id, spiffeID)
+		}
+		return nil
+	}))
+	return c
+}
+
+// Close drops the idle connections.
+func (c *Client) Close() { c.transport.CloseIdleConnections() }
+
+// Reply is a node's reply, whatever its status. The caller must close its body.
+type Reply struct {
+	*http.Response
+	Server *Connection
+	Peer   Peer
+}
+
+// Do sends a request. With voterOnly, a reply from any other node is an error.
+func (c *Client) Do(ctx context.Context, method, address, path string, header http.Header, body []byte, voterOnly bool) (Reply, error) {
+	req, err := http.NewRequestWithContext(ctx, method, "https://"+address+path, bytes.NewReader(body))
+	if err != nil {
+		return Reply{}, err
+	}
+	if header != nil {
+		req.Header = header
+	}
+	resp, err := c.transport.RoundTrip(req) //nolint:bodyclose // the caller does
+	if err != nil {
+		return Reply{}, fmt.Errorf("%s: %w", address, err)
+	}
+	reply := Reply{Response: resp, Server: c.Accept(*resp.TLS, false)}
+	if reply.Peer, err = reply.Server.Peer(time.Now()); err == nil && voterOnly && reply.Peer.Role != Voter {
+		err = fmt.Errorf("%s is not a voter", address)
+	}
+	if err != nil {
+		_ = resp.Body.Close()
+		c.Close()                                                  // a connection may have outlived the server's SVID
+		return Reply{}, fmt.Errorf("%s: %s", address, err.Error()) // it is no refusal of the server's
+	}
+	return reply, nil
+}
+
+// maxReplyBytes bounds the JSON that a node sends.
+const maxReplyBytes = 4 << 20
+
+// Call posts JSON to a voter and reads JSON. A refusal is a *problem.Problem.
+func Call[Out, In any](ctx context.Context, c *Client, address, path string, in In) (out Out, _ error) {
+	body, err := json.Marshal(in)
+	if err != nil {
+		return out, err
+	}
+	reply, err := c.Do(ctx, http.MethodPost, address, path, nil, body, true)
+	if err != nil {
+		return out, err
+	}
+	return Decode[Out](reply)
+}
+
+// Decode reads and closes a reply of JSON.
+func Decode[Out any](reply Reply) (out Out, _ error) {
+	defer reply.Body.Close()
+	if reply.StatusCode != http.StatusOK {
+		return out, problem.Read(reply.Response)
+	}
+	err := json.UnmarshalRead(io.LimitReader(reply.Body, maxReplyBytes), &out)
+	return out, err
+}
+
+// Backdate is how much earlier than its issue the built-in CA makes a
+// certificate valid, for machines whose clocks are behind.
+const Backdate = 5 * time.Minute
+
+// Lifetime returns how long a certificate of the built-in CA was issued for.
+func Lifetime(leaf *x509.Certificate) time.Duration {
+	return leaf.NotAfter.Sub(leaf.NotBefore) - Backdate
+}
+
+// RenewalDue reports that an SVID of the built-in CA has used a third of its
+// life, or that another root signs now.
+func (m *Material) RenewalDue(now time.Time) bool {
+	return m.Leaf().NotAfter.Sub(now) < Lifetime(m.Leaf())*2/3 ||
+		!bytes.Equal(m.Leaf().AuthorityKeyId, m.Roots.X509Authorities()[0].SubjectKeyId)
+}
+
+// RenewPath is where the holder of an SVID of the built-in CA gets a new one.
+const RenewPath = "/v4/svids/renew"
+
+// Renewal asks for an SVID like the one that is presented.
+type Renewal struct {
+	CSR string `json:"csr"`
+}
+
+// Issued is a certificate with its chain, and the trust bundle, in PEM.
+type Issued struct {
+	Certificate string    `json:"certificate"`
+	Bundle      string    `json:"bundle"`
+	ExpiresAt   time.Time `json:"expires_at"`
+}
+
+// Renew replaces the client's SVID, through the first voter that answers. It
+// keeps the key, so that a reader of the folder never sees a mismatched pair.
+func (c *Client) Renew(ctx context.Context, addresses []string) error {
+	current := c.Current()
+	csr, err := NewCSR(current.SVID.PrivateKey)
+	if err != nil {
+		return err
+	}
+	err = problem.New(problem.Unavailable, "no voter is known")
+	for _, address := range addresses {
+		var issued Issued
+		attempt, cancel := context.WithTimeout(ctx, 5*dialTimeout)
+		issued, err = Call[Issued](attempt, c, address, RenewPath, Renewal{csr})
+		if cancel(); err == nil {
+			defer c.Close() // they carry the old one
+			return c.Replace(Files{[]byte(issued.Certificate), current.Key, []byte(issued.Bundle)})
+		}
+	}
+	return err
+}
