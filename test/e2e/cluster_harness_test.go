@@ -14,6 +14,7 @@ import (
 	"testing"
 
 	"github.com/corbel-iam/corbel/internal/iam"
+	serving "github.com/corbel-iam/corbel/internal/serve"
 	"github.com/corbel-iam/corbel/internal/testkit"
 )
 
@@ -24,11 +25,18 @@ func (s *server) ready() bool {
 
 func (s *server) awaitReady() {
 	s.t.Helper()
+	var last reply
+	defer func() {
+		if last.status != http.StatusOK {
+			s.t.Logf("/readyz last said: %d %s", last.status, last.body)
+		}
+	}()
 	testkit.Eventually(s.t, "the node at "+s.internal+" is ready", func() bool {
 		if !s.running() {
 			s.t.Fatalf("the node at %s ended (%v) before it was ready", s.internal, s.err)
 		}
-		return s.ready()
+		last, _ = s.outside().try(get, "/readyz", "")
+		return last.status == http.StatusOK
 	})
 }
 
@@ -70,7 +78,7 @@ type nodeStatus struct {
 
 // leads reports whether the voter that an operator's client talks to says that it leads.
 func (c *client) leads() bool {
-	r, err := c.try(get, "/v4/node", "")
+	r, err := c.try(get, serving.NodePath, "")
 	return err == nil && r.status == http.StatusOK && parse[nodeStatus](r.body).Leader
 }
 
