@@ -32,6 +32,14 @@ func newRaftLog(cfg Config, saved store.Log, membership Membership) (*raftLog, e
 	return l, cmp.Or(l.ApplySnapshot(start), l.SetHardState(saved.HardState), l.Append(saved.Entries))
 }
 
+// Snapshot implements raft.Storage. It holds no state: it says where the log
+// starts, which tells a member that is further behind to fetch a seed.
+func (l *raftLog) Snapshot() (*raftpb.Snapshot, error) {
+	first, _ := l.FirstIndex() // MemoryStorage's never fails
+	term, err := l.Term(first - 1)
+	return &raftpb.Snapshot{Metadata: &raftpb.SnapshotMetadata{Index: new(first - 1), Term: &term}}, err
+}
+
 func sizeOf(entries []*raftpb.Entry) (size int) {
 	for _, e := range entries {
 		size += len(e.GetData())

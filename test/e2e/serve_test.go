@@ -79,10 +79,11 @@ func TestEachListenerServesOnlyItsOwn(t *testing.T) {
 func TestThePublicListenerTakesACertificate(t *testing.T) {
 	t.Parallel()
 	dir := serve(t).issue("/corbel/storage/voter/public")
-	s := serve(t, "--tls-cert", filepath.Join(dir, svid.CertFile), "--tls-key", filepath.Join(dir, svid.KeyFile))
+	s := newServer(t, "corbel", "serve", "--tls-cert", filepath.Join(dir, svid.CertFile), "--tls-key", filepath.Join(dir, svid.KeyFile))
+	s.start()
 	c := s.with(dir)
 	c.base = "https://" + s.public
-	c.ok(get, "/readyz", "")
+	c.ok(get, "/healthz", "")
 }
 
 func TestAConnectionDoesNotOutliveItsSVID(t *testing.T) {
@@ -98,11 +99,11 @@ func TestAConnectionDoesNotOutliveItsSVID(t *testing.T) {
 }
 
 // dial opens a connection to the internal listener and sends text.
-func (c *client) dial(text string) net.Conn {
+func (c *client) dial(text string) *tls.Conn {
 	conn := testkit.Must((&tls.Dialer{Config: c.transport.TLSClientConfig}).DialContext(c.t.Context(), "tcp", strings.TrimPrefix(c.base, "https://")))
 	c.t.Cleanup(func() { _ = conn.Close() })
 	testkit.Must(io.WriteString(conn, text))
-	return conn
+	return conn.(*tls.Conn)
 }
 
 func head(length int) string {
