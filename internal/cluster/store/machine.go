@@ -61,6 +61,8 @@ type machine struct {
 	batch  *pebble.Batch
 	sync   bool
 	update Update
+	// stage is read once for a run of entries; nil is not yet.
+	stage *StageState
 }
 
 func (m *machine) flush() error {
@@ -125,7 +127,10 @@ func (m *machine) apply(e Entry) error {
 // holds reports whether t may apply, and returns the stage as t finds it.
 func (m *machine) holds(t *Txn) (bool, StageState, error) {
 	r := &reader{source: m.batch}
-	stage := r.stage()
+	if m.stage == nil {
+		m.stage = new(r.stage())
+	}
+	stage := *m.stage
 	holds := stage.ID == t.StageID || stage.ID == 0 && t.Step == Hold && t.Part == 0
 	if t.Step == Stage || t.Step == Commit {
 		holds = holds && stage.ID != 0 && stage.Parts == t.Part

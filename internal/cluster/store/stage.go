@@ -47,6 +47,7 @@ func (r *reader) stage() StageState {
 func (s *Snapshot) Stage() StageState { return s.stage() }
 
 func (m *machine) setStage(s StageState) error {
+	m.stage = &s
 	return m.set(keyStage, numbers(s.ID, s.Parts, s.TouchedAt))
 }
 
@@ -59,6 +60,7 @@ func (s *Store) writePart(t *Txn) error {
 var ErrPartsMissing = errors.New("parts of a staged write are missing")
 
 func (m *machine) discardStage() error {
+	m.stage = new(StageState)
 	return cmp.Or(m.batch.Delete([]byte(keyStage), nil), m.store.sweepStaging(0))
 }
 
@@ -80,6 +82,7 @@ func (m *machine) commitStage(t *Txn, id EntryID) error {
 	if err != nil {
 		return err
 	}
+	m.stage = new(StageState)
 	m.update.Reload, m.update.Writes, m.store.recent = true, nil, recentKeys{since: id.Index}
 	return m.store.db.Ingest(context.Background(), paths)
 }
