@@ -104,12 +104,25 @@ func (n *Node) inherit(freshAt time.Time) {
 	}
 }
 
-// saveStanding lets a replica answer after a restart with no leader.
+// keepStanding lets a replica answer after a restart with no leader.
+func (n *Node) keepStanding(ctx context.Context) error {
+	for ticks := time.Tick(stampInterval); ; {
+		select {
+		case <-ctx.Done():
+			return n.saveStanding()
+		case <-ticks:
+			if err := n.saveStanding(); err != nil {
+				return err
+			}
+		}
+	}
+}
+
 func (n *Node) saveStanding() error {
 	n.working.RLock()
 	defer n.working.RUnlock()
 	status, now := n.Status(), time.Now()
-	if !n.cfg.Replica || status.ID == 0 {
+	if status.ID == 0 {
 		return nil
 	}
 	standing := store.Standing{Unverified: status.Unverified}

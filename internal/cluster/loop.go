@@ -41,7 +41,7 @@ func (n *Node) advance(ticked, beat bool) error {
 	if n.raft == nil {
 		return nil
 	}
-	if ticked {
+	if n.submit(); ticked {
 		n.raft.Tick()
 		if err := n.log.compact(n.applied.Index); err != nil {
 			return fmt.Errorf("compact the log: %w", err)
@@ -133,22 +133,14 @@ func (n *Node) commit(entries []*raftpb.Entry) error {
 }
 
 func (n *Node) runMachine(ctx context.Context) error {
-	var stamps <-chan time.Time
-	if n.cfg.Replica {
-		stamps = time.Tick(stampInterval)
-	}
 	for {
-		var err error
 		select {
 		case <-ctx.Done():
-			return n.saveStanding()
-		case <-stamps:
-			err = n.saveStanding()
+			return nil
 		case <-n.wakeApply:
-			err = n.apply()
-		}
-		if err != nil {
-			return err
+			if err := n.apply(); err != nil {
+				return err
+			}
 		}
 	}
 }

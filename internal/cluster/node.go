@@ -27,6 +27,8 @@ const (
 	electionTicks  = 14
 )
 
+const maxMessageBytes = 1 << 20
+
 // Config is what a Node is made from.
 type Config struct {
 	Store *store.Store
@@ -68,6 +70,7 @@ type Node struct {
 	capture    *capture
 	changed    chan struct{} // closed, and replaced, when anything that is waited for moves
 	proposals  map[uint64]*Proposal
+	queue      proposalQueue
 	probes     probes
 }
 
@@ -104,6 +107,7 @@ func (n *Node) load() (store.Standing, error) {
 	}
 	n.raft, n.committed, n.probes, n.proposals = nil, nil, probes{}, make(map[uint64]*Proposal)
 	n.id, n.history, n.applied, n.unverified, n.need = saved.MemberID, saved.History, saved.Applied, saved.Standing.Unverified, NeedsNothing
+	n.queue = proposalQueue{}
 	n.changes++
 	if n.membership, err = decodeMembership(saved.Membership); err != nil || n.id == 0 {
 		return store.Standing{}, err
@@ -116,7 +120,7 @@ func (n *Node) load() (store.Standing, error) {
 		ElectionTick: electionTicks, HeartbeatTick: heartbeatTicks, CheckQuorum: true, PreVote: true, StepDownOnRemoval: true,
 		// A lease would let a leader that has been cut off vouch for old state.
 		ReadOnlyOption: raft.ReadOnlySafe,
-		MaxSizePerMsg:  1 << 20, MaxInflightMsgs: 256, MaxInflightBytes: 32 << 20, MaxCommittedSizePerReady: 16 << 20,
+		MaxSizePerMsg:  maxMessageBytes, MaxInflightMsgs: 256, MaxInflightBytes: 32 << 20, MaxCommittedSizePerReady: 16 << 20,
 	})
 	if voters := n.membership.confState().GetVoters(); err == nil && len(voters) == 1 && voters[0] == n.id {
 		err = n.raft.Campaign()
@@ -148,6 +152,9 @@ func (n *Node) Run(ctx context.Context) error {
 	group.Go(func() error { return n.runRaft(ctx) })
 	// A large write takes seconds to apply, and Raft must keep its beat meanwhile.
 	group.Go(func() error { return n.runMachine(ctx) })
+	if n.cfg.Replica {
+		group.Go(func() error { return n.keepStanding(ctx) })
+	}
 	return group.Wait()
 }
 

@@ -5,6 +5,8 @@ import (
 	"errors"
 	"time"
 
+	"go.etcd.io/raft/v3/raftpb"
+
 	"github.com/corbel-iam/corbel/internal/cluster/store"
 )
 
@@ -27,12 +29,40 @@ func (n *Node) Propose(txn *store.Txn) *Proposal {
 	defer n.mu.Unlock()
 	p := &Proposal{n, RandomID(), n.status().Term, make(chan store.Outcome, 1)}
 	txn.ID, txn.Term = p.id, p.term
-	if n.raft != nil && n.raft.Propose(txn.Encode()) == nil {
-		n.proposals[p.id] = p
-	} else {
-		p.outcome <- store.Outcome{ID: p.id} // there is no leader to take it
+	data := txn.Encode()
+	n.proposals[p.id] = p
+	n.queue.ids, n.queue.entries = append(n.queue.ids, p.id), append(n.queue.entries, &raftpb.Entry{Data: data})
+	if n.queue.bytes += len(data); n.queue.bytes >= maxMessageBytes || n.raft == nil {
+		n.submit()
 	}
 	return p
+}
+
+// proposalQueue is the proposals since Raft's last round. They go to Raft
+// together, so that they share their messages as well as their sync.
+type proposalQueue struct {
+	ids     []uint64
+	entries []*raftpb.Entry
+	bytes   int
+}
+
+func (n *Node) submit() {
+	queue := n.queue
+	if n.queue = (proposalQueue{}); len(queue.ids) == 0 {
+		return
+	}
+	if n.raft == nil || n.raft.Step(&raftpb.Message{Type: raftpb.MsgProp.Enum(), From: new(n.id), Entries: queue.entries}) != nil {
+		for _, id := range queue.ids {
+			n.conclude(store.Outcome{ID: id}) // there is no leader to take it
+		}
+	}
+}
+
+func (n *Node) conclude(outcome store.Outcome) {
+	if p, ok := n.proposals[outcome.ID]; ok {
+		p.outcome <- outcome
+		delete(n.proposals, outcome.ID)
+	}
 }
 
 // Wait returns the entry's index once it has been applied on this node. After
@@ -61,18 +91,14 @@ func (p *Proposal) Forget() {
 // resolve tells the proposers what update means for them.
 func (n *Node) resolve(update store.Update) {
 	for _, outcome := range update.Outcomes {
-		if p, ok := n.proposals[outcome.ID]; ok {
-			p.outcome <- outcome
-			delete(n.proposals, outcome.ID)
-		}
+		n.conclude(outcome)
 	}
 	if update.Applied.Term == n.applied.Term {
 		return
 	}
 	for id, p := range n.proposals {
 		if p.term < update.Applied.Term {
-			p.outcome <- store.Outcome{ID: id}
-			delete(n.proposals, id)
+			n.conclude(store.Outcome{ID: id})
 		}
 	}
 }

@@ -57,9 +57,10 @@ type Store struct {
 func Open(dir string, log *slog.Logger) (*Store, error) {
 	options := &pebble.Options{
 		FormatMajorVersion: pebble.FormatValueSeparation,
-		CacheSize:          64 << 20,
-		MemTableSize:       32 << 20,
-		Logger:             pebbleLog{log},
+		// Pebble takes two memtables out of the cache's size.
+		CacheSize:    128 << 20,
+		MemTableSize: 32 << 20,
+		Logger:       pebbleLog{log},
 	}
 	options.Levels[0].FilterPolicy = bloom.FilterPolicy(10)
 	// Most of what reaches the top level is log entries, which are about to be dropped.
