@@ -7,8 +7,6 @@ import (
 	"io"
 	"os"
 
-	"github.com/go-json-experiment/json"
-
 	"github.com/corbel-iam/corbel/internal/admin"
 	"github.com/corbel-iam/corbel/internal/api"
 	"github.com/corbel-iam/corbel/internal/control/operator"
@@ -70,14 +68,6 @@ func openFiles(names []string) (files []admin.File, size int64, err error) {
 		files = append(files, admin.File{Name: name, Text: file})
 	}
 	return files, size, nil
-}
-
-func printJSON[T any](out io.Writer, value T) error {
-	line, err := json.Marshal(value, json.Deterministic(true))
-	if err == nil {
-		_, err = out.Write(append(line, '\n'))
-	}
-	return err
 }
 
 // printChanges prints a dry run as a diff.

@@ -3,10 +3,8 @@ package cli
 import (
 	"context"
 	"errors"
-	"fmt"
 	"io"
 	"log/slog"
-	"net/http"
 	"os"
 	"time"
 
@@ -17,23 +15,6 @@ import (
 	"github.com/corbel-iam/corbel/internal/control/secrets"
 	"github.com/corbel-iam/corbel/internal/datadir"
 )
-
-// download copies the reply of a route to out.
-func (r running) download(ctx context.Context, path string, out io.Writer) error {
-	client, err := r.connect()
-	if err != nil {
-		return err
-	}
-	body, err := client.Do(ctx, http.MethodGet, path, "", nil)
-	if err != nil {
-		return err
-	}
-	defer body.Close()
-	if _, err := io.Copy(out, body); err != nil {
-		return fmt.Errorf("the output is incomplete: %w", err)
-	}
-	return nil
-}
 
 type backupCommand struct {
 	running

@@ -113,9 +113,10 @@ func resolve(ctx context.Context, client *admin.Client, kind iam.Kind, text stri
 		return "", "", fmt.Errorf("that is not a %s's id or name; to ask with a token, give - and send it on standard input", kind)
 	}
 	record, err := admin.Get[named](ctx, client, api.CollectionPath(kind)+"/"+strings.ReplaceAll(url.PathEscape(text), ".", "%2E"))
-	if problem.Is(err, problem.NotPermitted) { // a replica lists no records
+	switch {
+	case problem.Is(err, problem.NotPermitted): // a replica lists no records
 		return text, fmt.Sprintf("%s %s", kind, text), nil
-	} else if problem.Is(err, problem.NotFound) {
+	case problem.Is(err, problem.NotFound):
 		matches, err := admin.Get[[]named](ctx, client, api.CollectionPath(kind)+"?limit=10&name="+url.QueryEscape(text))
 		if err != nil || len(matches) == 0 {
 			return text, fmt.Sprintf("%s %s (does not exist)", kind, text), err
@@ -127,7 +128,7 @@ func resolve(ctx context.Context, client *admin.Client, kind iam.Kind, text stri
 			}
 			return "", "", fmt.Errorf("more than one %s is named %q: give one of the ids %s", kind, text, strings.Join(ids, ", "))
 		}
-	} else if err != nil {
+	case err != nil:
 		return "", "", err
 	}
 	label = fmt.Sprintf("%s %s", kind, record.ID)

@@ -5,12 +5,7 @@ import (
 	"context"
 	"io"
 	"os"
-	"strconv"
-	"strings"
-	"unicode"
 
-	"github.com/corbel-iam/corbel/internal/admin"
-	"github.com/corbel-iam/corbel/internal/datadir"
 	"github.com/corbel-iam/corbel/internal/demo"
 	"github.com/corbel-iam/corbel/internal/flags"
 	"github.com/corbel-iam/corbel/internal/serve"
@@ -51,21 +46,6 @@ type commands struct {
 
 // Main runs the command that the process was given, and exits if it fails.
 func Main() { flags.Main("corbel", "Corbel answers: may this credential do this here?", new(commands)) }
-
-// running is the flag of every command that talks to a server.
-type running struct {
-	Data datadir.Dir `help:"Data folder of the running server." required:"" placeholder:"DIR"`
-}
-
-func (r running) connect() (*admin.Client, error) { return admin.Open(r.Data) }
-
-// printable keeps stored text from sending control sequences to a terminal.
-func printable(s string) string {
-	if strings.ContainsFunc(s, func(r rune) bool { return !unicode.IsGraphic(r) }) {
-		return strconv.QuoteToGraphic(s)
-	}
-	return s
-}
 
 type serveCommand struct {
 	voter.Options `embed:""`

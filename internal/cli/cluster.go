@@ -4,23 +4,12 @@ import (
 	"context"
 	"fmt"
 	"io"
-	"net/http"
 	"strconv"
 	"text/tabwriter"
 
-	"github.com/corbel-iam/corbel/internal/admin"
 	"github.com/corbel-iam/corbel/internal/api"
 	"github.com/corbel-iam/corbel/internal/control/members"
 )
-
-// post sends JSON to the running server.
-func post[Reply, Request any](ctx context.Context, r running, path string, request Request) (reply Reply, _ error) {
-	client, err := r.connect()
-	if err != nil {
-		return reply, err
-	}
-	return admin.Call[Reply](ctx, client, http.MethodPost, path, request)
-}
 
 type clusterCommand struct {
 	running
@@ -67,11 +56,7 @@ func (c *clusterCommand) print(out io.Writer, report members.Report) error {
 type clusterStatusCommand struct{ clusterCommand }
 
 func (c *clusterStatusCommand) Run(ctx context.Context, out io.Writer) error {
-	client, err := c.connect()
-	if err != nil {
-		return err
-	}
-	report, err := admin.Get[members.Report](ctx, client, api.ClusterPath)
+	report, err := get[members.Report](ctx, c.running, api.ClusterPath)
 	if err != nil {
 		return err
 	}

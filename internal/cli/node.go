@@ -2,7 +2,6 @@ package cli
 
 import (
 	"context"
-	"fmt"
 	"io"
 	"net/http"
 
@@ -13,11 +12,7 @@ import (
 type statusCommand struct{ running }
 
 func (c *statusCommand) Run(ctx context.Context, out io.Writer) error {
-	client, err := c.connect()
-	if err != nil {
-		return err
-	}
-	status, err := admin.Get[serve.Status](ctx, client, serve.NodePath)
+	status, err := get[serve.Status](ctx, c.running, serve.NodePath)
 	if err != nil {
 		return err
 	}
@@ -37,6 +32,5 @@ func (c *indexCommand) Run(ctx context.Context, out io.Writer) error {
 	if _, err := admin.Call[serve.IndexSetting](ctx, client, http.MethodPut, serve.IndexPath, serve.IndexSetting{Enabled: new(c.State == "on")}); err != nil {
 		return err
 	}
-	_, err = fmt.Fprintf(out, "The index is %s.\n", c.State)
-	return err
+	return say(out, "The index is %s.", c.State)
 }

@@ -39,11 +39,6 @@ func (c *issueCommand) Run(ctx context.Context, out io.Writer) error {
 	return say(out, "Wrote the SVID of %s to %s. It expires at %s.", c.SpiffeID, c.Out, expiry.Format(time.RFC3339))
 }
 
-func say(out io.Writer, format string, args ...any) error {
-	_, err := fmt.Fprintf(out, format+"\n", args...)
-	return err
-}
-
 type renewCommand struct {
 	SVID   string   `name:"svid" help:"Folder of the SVID, which must not have expired." required:"" placeholder:"SVIDDIR"`
 	Server []string `help:"Internal addresses of voters." default:"127.0.0.1:8471" placeholder:"ADDR"`

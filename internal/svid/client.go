@@ -64,7 +64,7 @@ func (c *Client) Do(ctx context.Context, method, address, path string, header ht
 	if header != nil {
 		req.Header = header
 	}
-	resp, err := c.transport.RoundTrip(req) //nolint:bodyclose // the caller does
+	resp, err := c.transport.RoundTrip(req)
 	if err != nil {
 		return Reply{}, fmt.Errorf("%s: %w", address, err)
 	}

@@ -53,9 +53,9 @@ func (s *server) newReplica(name, join string, flags ...string) *server {
 }
 
 // addVoter joins a new voter to s, and waits until it votes.
-func (s *server) addVoter(name string, flags ...string) *server {
+func (s *server) addVoter(name string) *server {
 	s.t.Helper()
-	voter := s.newVoter(name, s.internal, flags...)
+	voter := s.newVoter(name, s.internal)
 	voter.start()
 	voter.awaitReady()
 	return voter

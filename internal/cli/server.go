@@ -1,0 +1,53 @@
+package cli
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"net/http"
+
+	"github.com/corbel-iam/corbel/internal/admin"
+	"github.com/corbel-iam/corbel/internal/datadir"
+)
+
+// running is the flag of every command that talks to a server.
+type running struct {
+	Data datadir.Dir `help:"Data folder of the running server." required:"" placeholder:"DIR"`
+}
+
+func (r running) connect() (*admin.Client, error) { return admin.Open(r.Data) }
+
+// get reads JSON from the running server.
+func get[Reply any](ctx context.Context, r running, path string) (reply Reply, _ error) {
+	client, err := r.connect()
+	if err != nil {
+		return reply, err
+	}
+	return admin.Get[Reply](ctx, client, path)
+}
+
+// post sends JSON to the running server.
+func post[Reply, Request any](ctx context.Context, r running, path string, request Request) (reply Reply, _ error) {
+	client, err := r.connect()
+	if err != nil {
+		return reply, err
+	}
+	return admin.Call[Reply](ctx, client, http.MethodPost, path, request)
+}
+
+// download copies the reply of a route to out.
+func (r running) download(ctx context.Context, path string, out io.Writer) error {
+	client, err := r.connect()
+	if err != nil {
+		return err
+	}
+	body, err := client.Do(ctx, http.MethodGet, path, "", nil)
+	if err != nil {
+		return err
+	}
+	defer body.Close()
+	if _, err := io.Copy(out, body); err != nil {
+		return fmt.Errorf("the output is incomplete: %w", err)
+	}
+	return nil
+}
