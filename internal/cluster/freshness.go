@@ -27,7 +27,9 @@ const (
 type probe struct {
 	id     uint64
 	sentAt time.Time
-	index  uint64 // zero until answered
+	// floor is what this node knew to be committed then.
+	floor uint64
+	index uint64 // zero until answered
 }
 
 type probes struct {
@@ -56,7 +58,7 @@ func (n *Node) probe() {
 	if status := n.status(); status.Leader == raft.None || status.Leads() && !n.committedInTerm() {
 		return
 	}
-	p := probe{id: RandomID(), sentAt: time.Now()}
+	p := probe{id: RandomID(), sentAt: time.Now(), floor: n.status().Committed}
 	if len(n.probes.pending) == maxProbes {
 		// The oldest stay: a node that applies slowly is waiting to reach them.
 		n.probes.pending = slices.Delete(n.probes.pending, maxProbes/2, maxProbes/2+1)
@@ -69,7 +71,9 @@ func (n *Node) answered(states []raft.ReadState) {
 	for _, state := range states {
 		for i := range n.probes.pending {
 			if p := &n.probes.pending[i]; len(state.RequestCtx) == probeIDBytes && p.id == binary.BigEndian.Uint64(state.RequestCtx) {
-				p.index = state.Index
+				if p.index = state.Index; p.index < p.floor {
+					n.distrust(errDiverged)
+				}
 			}
 		}
 	}

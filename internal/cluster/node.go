@@ -112,6 +112,13 @@ func (n *Node) load() (store.Standing, error) {
 	if n.membership, err = decodeMembership(saved.Membership); err != nil || n.id == 0 {
 		return store.Standing{}, err
 	}
+	voters := n.membership.confState().GetVoters()
+	sole := len(voters) == 1 && voters[0] == n.id
+	if sole {
+		// No other voter would notice that this folder was put back from a copy. A term
+		// that it has never used lets replicas tell its entries from the lost ones.
+		saved.HardState.Term, saved.HardState.Vote = new(max(saved.HardState.GetTerm()+1, uint64(time.Now().UnixMilli()))), nil
+	}
 	if n.log, err = newRaftLog(n.cfg, saved, n.membership); err != nil {
 		return store.Standing{}, err
 	}
@@ -122,7 +129,7 @@ func (n *Node) load() (store.Standing, error) {
 		ReadOnlyOption: raft.ReadOnlySafe,
 		MaxSizePerMsg:  maxMessageBytes, MaxInflightMsgs: 256, MaxInflightBytes: 32 << 20, MaxCommittedSizePerReady: 16 << 20,
 	})
-	if voters := n.membership.confState().GetVoters(); err == nil && len(voters) == 1 && voters[0] == n.id {
+	if err == nil && sole {
 		err = n.raft.Campaign()
 	}
 	return saved.Standing, err

@@ -69,6 +69,9 @@ func Salvage(st *store.Store) error {
 	if _, err := st.Apply(entries, true); err != nil {
 		return err
 	}
+	if err := st.SaveStanding(store.Standing{Salvaged: true}); err != nil {
+		return err
+	}
 	return st.Leave()
 }
 

@@ -2,6 +2,7 @@ package cluster
 
 import (
 	"errors"
+	"slices"
 	"time"
 
 	"go.etcd.io/raft/v3/raftpb"
@@ -68,6 +69,19 @@ func (n *Node) fromLearner(m *raftpb.Message) *raftpb.Message {
 	return clean
 }
 
+var errDiverged = errors.New("the leader lacks entries that were committed; was its data folder put back from a copy?")
+
+// contradicts reports that a leader's log has, at an index that is committed
+// here, an entry of a later term than any committed here.
+func (n *Node) contradicts(m *raftpb.Message, committed uint64) bool {
+	term, err := n.log.Term(committed)
+	if err != nil {
+		return false // it has not been saved yet
+	}
+	return m.GetIndex() <= committed && m.GetLogTerm() > term ||
+		slices.ContainsFunc(m.GetEntries(), func(e *raftpb.Entry) bool { return e.GetIndex() <= committed && e.GetTerm() > term })
+}
+
 func (n *Node) fromVoter(m *raftpb.Message) *raftpb.Message {
 	status := n.status()
 	switch m.GetType() {
@@ -87,6 +101,11 @@ func (n *Node) fromVoter(m *raftpb.Message) *raftpb.Message {
 		m.Snapshot = &raftpb.Snapshot{Metadata: &raftpb.SnapshotMetadata{Index: new(meta.GetIndex()), Term: new(meta.GetTerm())}}
 		if meta.GetIndex() > status.Committed && m.GetTerm() >= status.Term {
 			n.need, n.neededAt = max(n.need, NeedsSeed), time.Now()
+		}
+	case raftpb.MsgApp:
+		if m.GetTerm() >= status.Term && n.contradicts(m, status.Committed) {
+			n.distrust(errDiverged)
+			return nil
 		}
 	case raftpb.MsgHeartbeat:
 		if last, _ := n.log.LastIndex(); m.GetCommit() > last && m.GetTerm() >= status.Term {

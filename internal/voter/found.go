@@ -19,6 +19,8 @@ import (
 	"github.com/corbel-iam/corbel/internal/svid"
 )
 
+var errRestoredJoin = errors.New("a restored folder begins a cluster of its own, so its first start takes no --join: restore one voter, and join the others with empty folders")
+
 // found begins a history, if the folder is empty and there is no cluster to
 // join, or if it was restored or recovered. The authorization group is founded
 // last, so that a start that is cut short is simply made again.
@@ -40,6 +42,9 @@ func (v *voter) found(authz, sealed *store.Store, keyring *secrets.Keyring, iden
 			}
 			public, private, err = firstState(snap, keyring, domain, identity == nil)
 		default:
+			if saved, err := authz.LoadLog(); err != nil || len(v.Join) > 0 && !saved.Standing.Salvaged {
+				return cmp.Or(err, errRestoredJoin)
+			}
 			if _, single = snap.Get(schema.SingleGroup); identity == nil {
 				domain, err = ca.TrustDomain(snap)
 			}

@@ -53,6 +53,7 @@ func TestARestoreBeginsANewHistory(t *testing.T) {
 			s.fails("give --tier-key", "restore", file)
 			s.run("", "restore", "--tier-key", key, file)
 			s.fails("holds a state already", "restore", "--tier-key", key, file)
+			s.fails("first start takes no --join", "serve", "--join", old.internal, "--listen", "127.0.0.1:0", "--internal-listen", "127.0.0.1:0")
 			s.restart()
 			if got := s.run("", "export"); got != export {
 				t.Errorf("restored\n%s\nfrom\n%s", got, export)
@@ -90,6 +91,48 @@ func TestTheWayBackFromLostQuorum(t *testing.T) {
 	a.start()
 	<-a.exited
 	contains(t, a.output.String(), "history has been replaced")
+}
+
+func TestAVoterPutBackFromACopyLeavesNoReplicaAstray(t *testing.T) {
+	t.Parallel()
+	s, issuer := example(t)
+	replica, token, copied := s.addReplica("r"), issuer.Token(sub("rhea")), t.TempDir()
+	nova := replica.with(s.issue("/service/nova"))
+	s.stop()
+	testkit.OK(t, os.CopyFS(copied, os.DirFS(s.dir)))
+	s.restart()
+	s.apply(rheaOnLab)
+	nova.eventually(true, token, "project:lab")
+	replica.stop()
+	s.stop()
+
+	// The voter is past the replica's index again before they meet.
+	s.dir = copied
+	s.restart()
+	for _, id := range []string{"a", "b", "c", "d"} {
+		s.apply(`{"kind":"domain","id":"` + id + `"}`)
+	}
+	replica.start()
+	nova.eventually(false, token, "project:lab")
+}
+
+func TestAPeerCannotLeadAReplicaIntoARestoreDrill(t *testing.T) {
+	t.Parallel()
+	live, issuer := example(t)
+	file, drill := filepath.Join(t.TempDir(), "backup"), newServer(t, "corbel", "serve")
+	live.run("", "backup", file)
+	drill.run("", "restore", "--tier-key", datadir.Dir(live.dir).TierKey(), file)
+	drill.restart()
+	peer := drill.addReplica("peer")
+	replica := live.newReplica("r", peer.internal+","+live.internal)
+	nova, token := live.issue("/service/nova"), issuer.Token(sub("rhea"))
+	live.apply(rheaOnLab)
+	drill.stop()
+	for range 2 {
+		replica.start()
+		replica.with(nova).eventually(true, token, "project:lab")
+		replica.stop()
+	}
 }
 
 // everything returns all that a stopped node's folder holds: its files, and its

@@ -103,6 +103,23 @@ func TestVotersAreRemovedAndReadmitted(t *testing.T) {
 	a.awaitRoles("leader", "voter", "voter")
 }
 
+func TestVotersThatHaveAllMovedFindEachOther(t *testing.T) {
+	t.Parallel()
+	a := serve(t)
+	b := a.addVoter("b")
+	for _, s := range []*server{a, b} {
+		s.kill()
+		s.internal = "127.0.0.1:0"
+	}
+	a.start()
+	b.command = append(b.command, "--join", a.internal)
+	b.restart()
+	testkit.Eventually(t, "the new addresses are recorded", func() bool {
+		text := a.run("", "cluster", "status")
+		return strings.Contains(text, a.internal) && strings.Contains(text, b.internal)
+	})
+}
+
 func TestALargeWriteOnOneVoterBesideWritesOnAnother(t *testing.T) {
 	t.Parallel()
 	a, issuer := example(t)
@@ -168,6 +185,10 @@ func TestTheLearnerRoleDecides(t *testing.T) {
 	s.awaitRoles("leader")
 	replica.restart()
 	s.awaitRoles("leader", "replica")
+
+	// An identity can be barred before it has joined, or after it has been forgotten.
+	s.run("", "cluster", "remove", trustDomain+"/corbel/storage/learner/stolen")
+	s.as("/corbel/storage/learner/stolen").refused(get, "/internal/1/authz/state", "", 403, problem.Barred)
 
 	wrong := newServer(t, "corbel", "serve")
 	wrong.fails("is not for this kind of node", "serve", "--svid", s.issue("/corbel/storage/learner/x"), "--join", s.internal, "--listen", "127.0.0.1:0", "--internal-listen", "127.0.0.1:0")

@@ -133,19 +133,40 @@ func (f *follower) tend(ctx context.Context) error {
 	return err
 }
 
-func (f *follower) seedIfNeeded(ctx context.Context, status cluster.Status, hellos []Hello) (bool, error) {
-	sources := slices.DeleteFunc(slices.Clone(hellos), func(h Hello) bool { return status.ID != 0 && !h.History.Supersedes(status.History) })
-	switch voter := f.self.Role == svid.Voter; {
-	case status.ID == 0:
-	case len(sources) > 0 && voter:
-		return false, errReplaced
-	case len(sources) > 0:
-	case status.Need == cluster.NeedsNothing:
-		return false, nil
-	default:
-		sources = slices.DeleteFunc(slices.Clone(hellos), func(h Hello) bool {
-			return !h.Voter || h.History.ID != status.History.ID || status.Need == cluster.NeedsSeed && h.Applied <= status.Applied
+// seedSources returns the nodes that this one may take a state from, and whether it has to.
+func seedSources(status cluster.Status, hellos []Hello) (sources []Hello, needed bool) {
+	those := func(keep func(Hello) bool) []Hello {
+		return slices.DeleteFunc(slices.Clone(hellos), func(h Hello) bool { return !keep(h) })
+	}
+	own, voters := status.History, those(func(h Hello) bool { return h.Voter })
+	if status.ID == 0 {
+		// A peer will do, unless the voters have another history.
+		return those(func(h Hello) bool {
+			return len(voters) == 0 || slices.ContainsFunc(voters, func(v Hello) bool { return v.History.ID == h.History.ID })
+		}), true
+	}
+	// Only a voter can move a node to another history, and never away from one that has a leader.
+	if _, leaderless := leaderAmong(hellos, own); leaderless != nil {
+		sources = those(func(h Hello) bool {
+			misled := status.Unverified && h.Leads && h.History.Lineage == own.Lineage
+			return h.Voter && (h.History.Supersedes(own) || misled)
 		})
+	}
+	if len(sources) > 0 {
+		return sources, true
+	}
+	return those(func(h Hello) bool {
+		return h.Voter && h.History.ID == own.ID && (status.Need == cluster.NeedsNewStart || h.Applied > status.Applied)
+	}), status.Need != cluster.NeedsNothing
+}
+
+func (f *follower) seedIfNeeded(ctx context.Context, status cluster.Status, hellos []Hello) (bool, error) {
+	sources, needed := seedSources(status, hellos)
+	switch {
+	case !needed:
+		return false, nil
+	case f.self.Role == svid.Voter && status.ID != 0 && len(sources) > 0 && sources[0].History.ID != status.History.ID:
+		return false, errReplaced
 	}
 	// The latest history, and then the freshest state; among equals, the first that the operator named.
 	slices.SortStableFunc(sources, func(a, b Hello) int {

@@ -84,8 +84,12 @@ func (m *Mesh) survey() ([]Hello, error) {
 	var heard []string
 	own := m.Node.Status().History
 	for _, h := range hellos {
-		if own.ID == "" || h.History.ID == own.ID {
+		if own.ID == "" || h.History.ID == own.ID || h.History.Supersedes(own) {
 			heard = append(heard, h.Voters...)
+		}
+		// If every voter has moved, the membership cannot be mended until they meet.
+		if h.Voter && h.History.ID == own.ID {
+			heard = append(heard, h.Address)
 		}
 	}
 	m.mu.Lock()

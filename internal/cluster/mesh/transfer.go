@@ -8,6 +8,7 @@ import (
 	"io"
 	"net/http"
 	"runtime/debug"
+	"slices"
 	"strconv"
 	"sync"
 	"time"
@@ -26,8 +27,8 @@ const (
 	indexHeader = "X-Corbel-Index"
 	// transferIdle is how long a transfer may stand still.
 	transferIdle = 15 * time.Second
-	// Learners may have the whole state read for them this many at a time, and
-	// each identity once in transferPace, after a burst.
+	// Learners may have the whole state read for them this many at a time, half of
+	// them for one identity; and each identity once in transferPace, after a burst.
 	maxTransfers  = 4
 	transferPace  = 5 * time.Second
 	transferBurst = 8
@@ -36,7 +37,7 @@ const (
 // transfers keeps learners from occupying a node with reading its whole state.
 type transfers struct {
 	mu      sync.Mutex
-	running int
+	running []string // by identity
 	paces   map[string]*rate.Limiter
 }
 
@@ -47,20 +48,22 @@ func (t *transfers) begin(by svid.Peer) (end func(), _ error) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	id := by.ID.String()
+	own := func(other string) bool { return other == id }
 	if t.paces == nil {
 		t.paces = make(map[string]*rate.Limiter)
 	}
 	if t.paces[id] == nil {
 		t.paces[id] = rate.NewLimiter(rate.Every(transferPace), transferBurst)
 	}
-	if t.running == maxTransfers || !t.paces[id].Allow() {
+	if len(t.running) == maxTransfers || len(t.running)-len(slices.DeleteFunc(slices.Clone(t.running), own)) == maxTransfers/2 || !t.paces[id].Allow() {
 		return nil, problem.New(problem.Unavailable, "this node is busy seeding; try again shortly")
 	}
-	t.running++
+	t.running = append(t.running, id)
 	return func() {
 		t.mu.Lock()
 		defer t.mu.Unlock()
-		t.running--
+		i := slices.IndexFunc(t.running, own)
+		t.running = slices.Delete(t.running, i, i+1)
 	}, nil
 }
 

@@ -32,6 +32,8 @@ type Standing struct {
 	// Unverified marks a state that did not come from a voter, and has not yet
 	// been compared with one's.
 	Unverified bool `json:"unverified,omitzero"`
+	// Salvaged marks a voter that an operator has chosen to begin a new history from.
+	Salvaged bool `json:"salvaged,omitzero"`
 }
 
 // SaveStanding records s, durably and after all that has been applied.

@@ -19,7 +19,11 @@ import (
 	"github.com/corbel-iam/corbel/internal/svid"
 )
 
-const secretPrefix = "ca/"
+const (
+	secretPrefix = "ca/"
+	// nodesRenewIn is how long running nodes get to move to a new root, in any case.
+	nodesRenewIn = 8 * time.Second
+)
 
 func secretName(root *x509.Certificate) string {
 	return secretPrefix + hex.EncodeToString(root.SubjectKeyId)
@@ -138,6 +142,11 @@ func (k *Keeper) Retire(ctx context.Context, now bool) error {
 	}
 	if due := a.cert.NotBefore.Add(svid.Backdate + ServiceTTL); !now && time.Now().Before(due) {
 		return problem.Newf(problem.Conflict, "SVIDs of the previous root may be in use until %s: renew them all and give --now, or wait", due.Format(time.DateOnly))
+	}
+	select {
+	case <-time.After(time.Until(a.cert.NotBefore.Add(svid.Backdate + nodesRenewIn))):
+	case <-ctx.Done():
+		return ctx.Err()
 	}
 	// The old key goes first. It signs nothing any more, and no rotation can begin until the bundle changes.
 	if err := k.Vault.Prune(ctx, secretPrefix, secretName(a.cert)); err != nil {

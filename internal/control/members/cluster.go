@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/cenkalti/backoff/v5"
+	"github.com/spiffe/go-spiffe/v2/spiffeid"
 
 	"github.com/corbel-iam/corbel/internal/cluster"
 	"github.com/corbel-iam/corbel/internal/control/secrets"
@@ -219,6 +220,10 @@ func (c *Cluster) lead(ctx context.Context, r Request) (Report, error) {
 	for _, m := range status.Membership.Members {
 		known = append(known, m.SpiffeID)
 	}
+	// An SVID can be barred whether or not it is a member now.
+	if parsed, err := spiffeid.FromString(r.Node); err == nil && r.Action == Remove && svid.RoleOf(parsed).IsNode() {
+		known = append(known, r.Node)
+	}
 	id, err := identify(r.Node, known)
 	switch {
 	case r.Action == "":
@@ -274,7 +279,7 @@ func (c *Cluster) remove(ctx context.Context, spiffeID string) error {
 			return 0, next, problem.Newf(problem.Conflict, "only %d of the other %d voters are running, which would be no quorum", running, voters)
 		}
 		if !slices.Contains(next.Barred, spiffeID) {
-			next.Barred = append(slices.Clone(next.Barred), spiffeID)
+			next.Barred, gone = append(slices.Clone(next.Barred), spiffeID), cmp.Or(gone, status.ID)
 		}
 		return gone, next, nil
 	})
