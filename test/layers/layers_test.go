@@ -21,7 +21,9 @@ var (
 		{"internal/demo"},
 		{"internal/voter", "internal/admin"},
 		{"internal/api"},
-		{"internal/control"},
+		{"internal/control", "internal/oslo"},
+		{"examples/service"},
+		{"client"},
 	}
 	dataPlane = [][]string{
 		{"cmd/corbel-dataplane"},
