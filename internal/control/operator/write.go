@@ -20,16 +20,6 @@ const (
 	maxAudited   = 1000
 )
 
-// Result is the outcome of a write or of a dry run.
-type Result struct {
-	// Version is one at which the state includes the write; for a dry run, the
-	// one it was tried on.
-	Version iam.Version `json:"version"`
-	apply.Counts
-	// Changes is given for a dry run.
-	Changes []apply.Difference `json:"changes,omitzero"`
-}
-
 // A write is audited twice. The first event comes before it can take effect,
 // so that no crash leaves a change without a trace; the second has its version.
 type writeEvent struct {
@@ -75,19 +65,4 @@ func (s *Service) Apply(ctx context.Context, by svid.Peer, batch *apply.Batch) (
 	// The write stands whether or not this is logged, and its trace exists.
 	_ = audit.Record(s.Audit, "write.committed", by.ID.String(), event)
 	return Result{Version: event.Version, Counts: event.Counts}, nil
-}
-
-// DryRun checks a batch and says what it would change.
-func (s *Service) DryRun(ctx context.Context, by svid.Peer, batch *apply.Batch) (result Result, err error) {
-	// It shows stored records, so it is a read.
-	err = s.view(ctx, by, iam.OpStateRead, func(snap *store.Snapshot) error {
-		plan, err := batch.Plan(snap, iam.InstantOf(time.Now()))
-		if err != nil {
-			return err
-		}
-		result = Result{Version: s.Source.Version(snap.Applied().Index), Counts: plan.Counts}
-		result.Changes, err = plan.Differences(MaxPreviewed)
-		return err
-	})
-	return result, err
 }

@@ -1,0 +1,36 @@
+package operator
+
+import (
+	"context"
+	"time"
+
+	"github.com/corbel-iam/corbel/internal/cluster/store"
+	"github.com/corbel-iam/corbel/internal/control/apply"
+	"github.com/corbel-iam/corbel/internal/iam"
+	"github.com/corbel-iam/corbel/internal/svid"
+)
+
+// Result is the outcome of a write or of a dry run.
+type Result struct {
+	// Version is one at which the state includes the write; for a dry run, the
+	// one it was tried on.
+	Version iam.Version `json:"version"`
+	apply.Counts
+	// Changes is given for a dry run.
+	Changes []apply.Difference `json:"changes,omitzero"`
+}
+
+// DryRun checks a batch and says what it would change.
+func (s *Service) DryRun(ctx context.Context, by svid.Peer, batch *apply.Batch) (result Result, err error) {
+	// It shows stored records, so it is a read.
+	err = s.view(ctx, by, iam.OpStateRead, func(snap *store.Snapshot) error {
+		plan, err := batch.Plan(snap, iam.InstantOf(time.Now()))
+		if err != nil {
+			return err
+		}
+		result = Result{Version: s.Source.Version(snap.Applied().Index), Counts: plan.Counts}
+		result.Changes, err = plan.Differences(MaxPreviewed)
+		return err
+	})
+	return result, err
+}
