@@ -1,16 +1,14 @@
-// Package api is the operator API over HTTP. It parses and replies; package
-// operator authorizes and acts.
+// Package api is the control plane over HTTP. It parses and replies; the
+// services beneath it authorize and act.
 package api
 
 import (
 	"time"
 
-	"github.com/go-json-experiment/json"
-
 	"github.com/corbel-iam/corbel/internal/control/members"
 	"github.com/corbel-iam/corbel/internal/control/operator"
 	"github.com/corbel-iam/corbel/internal/control/secrets"
-	"github.com/corbel-iam/corbel/internal/iam"
+	"github.com/corbel-iam/corbel/internal/control/signing"
 	"github.com/corbel-iam/corbel/internal/route"
 	"github.com/corbel-iam/corbel/internal/svid"
 )
@@ -26,9 +24,6 @@ const (
 	RotateCAPath  = "/v4/ca/rotate"
 	RetireCAPath  = "/v4/ca/retire"
 )
-
-// VersionHeader carries, as JSON, the version that a reply was read or written at.
-const VersionHeader = "X-Corbel-Version"
 
 // streamIdle is how long an operator's upload or download may stand still.
 const streamIdle = 5 * time.Minute
@@ -65,15 +60,19 @@ func Register(mux route.Mux, s *operator.Service) {
 	mux.Route("POST "+RotateKeyPath, route.JSON(func(c *route.Call, _ route.None) (secrets.Rotation, error) {
 		return s.RotateKey(c.R.Context(), c.By)
 	}))
+	mux.Route("GET "+SigningKeysPath, route.JSON(func(c *route.Call, _ route.None) ([]signing.Key, error) {
+		return s.SigningKeys(c.R.Context(), c.By)
+	}))
+	mux.Route("POST "+SigningKeysPath+"/rotate", route.JSON(func(c *route.Call, _ route.None) ([]signing.Key, error) {
+		return s.RotateSigningKey(c.R.Context(), c.By)
+	}))
+	mux.Route("POST "+SigningKeysPath+"/withdraw", route.JSON(func(c *route.Call, which operator.Withdrawal) ([]signing.Key, error) {
+		return s.WithdrawSigningKey(c.R.Context(), c.By, which)
+	}))
 	mux.Route("POST "+RotateCAPath, route.JSON(func(c *route.Call, none route.None) (route.None, error) {
 		return none, s.RotateCA(c.R.Context(), c.By)
 	}))
 	mux.Route("POST "+RetireCAPath, route.JSON(func(c *route.Call, how operator.Retirement) (route.None, error) {
 		return route.None{}, s.RetireCA(c.R.Context(), c.By, how)
 	}))
-}
-
-func (c *call) setVersion(version iam.Version) {
-	encoded, _ := json.Marshal(version) // a Version always encodes
-	c.W.Header().Set(VersionHeader, string(encoded))
 }

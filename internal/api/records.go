@@ -3,9 +3,6 @@ package api
 import (
 	"fmt"
 	"net/url"
-	"slices"
-	"strconv"
-	"strings"
 
 	"github.com/go-json-experiment/json"
 
@@ -39,6 +36,8 @@ var collections = []collection{
 	{iam.KindRevocation, []string{"jti", "user_id"}, nil},
 	{iam.KindIssuer, []string{"iss"}, nil},
 	{iam.KindCaller, []string{"spiffe_id"}, nil},
+	{iam.KindService, []string{"id"}, []string{"name"}},
+	{iam.KindEndpoint, []string{"id"}, []string{"service_id"}},
 }
 
 // CollectionPath is the route of a kind's records.
@@ -53,23 +52,6 @@ func (col collection) register(add func(string, func(*call) error)) {
 		add("GET "+path+"/{id}", col.get)
 		add("DELETE "+path+"/{id}", col.delete)
 	}
-}
-
-// query returns the parameters, each of which must be known and given once.
-func (c *call) query(known ...string) (url.Values, error) {
-	query, err := url.ParseQuery(c.R.URL.RawQuery)
-	if err != nil {
-		return nil, problem.Newf(problem.BadRequest, "malformed query: %v", err)
-	}
-	for name, values := range query {
-		if !slices.Contains(known, name) {
-			return nil, problem.Newf(problem.BadRequest, "unknown parameter %.80q: this route takes %s", name, strings.Join(known, ", "))
-		}
-		if len(values) > 1 {
-			return nil, problem.Newf(problem.BadRequest, "the parameter %q is given twice", name)
-		}
-	}
-	return query, nil
 }
 
 // identify returns the record that the path or the query names.
@@ -110,7 +92,7 @@ func (col collection) get(c *call) error {
 	if err != nil {
 		return err
 	}
-	c.setVersion(version)
+	c.SetVersion(version)
 	return route.Reply(c.Call, record)
 }
 
@@ -146,7 +128,7 @@ func (c *call) writeOne(change iam.Change, parameters ...string) error {
 }
 
 func (col collection) list(c *call) error {
-	parameters, err := c.query(append([]string{"limit", "cursor"}, col.filters...)...)
+	asked, parameters, err := c.Page(col.filters...)
 	if err != nil {
 		return err
 	}
@@ -154,26 +136,17 @@ func (col collection) list(c *call) error {
 	if err != nil {
 		return problem.New(problem.BadRequest, err.Error())
 	}
+	query.Page = asked
 	page, err := c.List(c.R.Context(), c.By, query)
 	if err != nil {
 		return err
 	}
-	if page.Next != "" {
-		parameters.Set("cursor", page.Next)
-		c.W.Header().Set("Link", "<"+CollectionPath(col.kind)+"?"+parameters.Encode()+`>; rel="next"`)
-	}
-	c.setVersion(page.Version)
-	return route.Reply(c.Call, page.Records)
+	c.SetVersion(page.Version)
+	return route.ReplyPage(c.Call, page.Records, page.Next)
 }
 
 func (col collection) parseQuery(parameters url.Values) (operator.Query, error) {
-	q := operator.Query{Kind: col.kind, Cursor: parameters.Get("cursor"), Limit: operator.DefaultPage}
-	if parameters.Has("limit") {
-		var err error
-		if q.Limit, err = strconv.Atoi(parameters.Get("limit")); err != nil || q.Limit < 1 || q.Limit > operator.MaxPage {
-			return q, fmt.Errorf("limit must be from 1 to %d", operator.MaxPage)
-		}
-	}
+	q := operator.Query{Kind: col.kind}
 	for _, name := range col.filters {
 		if !parameters.Has(name) {
 			continue
@@ -208,5 +181,6 @@ func referredKey(filter, value string) (string, error) {
 	return schema.Key(map[string]iam.Record{
 		"domain_id": &iam.Domain{ID: value}, "parent_id": &iam.Project{ID: value}, "project_id": &iam.Project{ID: value},
 		"user_id": &iam.User{ID: value}, "group_id": &iam.Group{ID: value}, "role_id": &iam.Role{ID: value},
+		"service_id": &iam.Service{ID: value},
 	}[filter]), nil
 }

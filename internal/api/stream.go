@@ -20,7 +20,7 @@ import (
 // dryRun reads the one parameter that every write takes. A value or a name that
 // is not understood must not turn a trial into a write.
 func (c *call) dryRun(others ...string) (bool, error) {
-	query, err := c.query(append(others, "dry_run")...)
+	query, err := c.Query(append(others, "dry_run")...)
 	if err != nil || !query.Has("dry_run") {
 		return false, err
 	}
@@ -89,7 +89,7 @@ func (c *call) write(batch *apply.Batch, dryRun bool) (err error) {
 	if err != nil {
 		return err
 	}
-	c.setVersion(result.Version)
+	c.SetVersion(result.Version)
 	return route.Reply(c.Call, result)
 }
 
@@ -98,7 +98,7 @@ func (c *call) write(batch *apply.Batch, dryRun bool) (err error) {
 func (c *call) download(contentType string, send func(begin func(iam.Version), out io.Writer) error) error {
 	out, begun := bufio.NewWriterSize(c.Stream(streamIdle), 64<<10), false
 	err := send(func(version iam.Version) {
-		c.setVersion(version)
+		c.SetVersion(version)
 		c.W.Header().Set("Content-Type", contentType)
 		begun = true
 	}, out)

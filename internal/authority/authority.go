@@ -1,12 +1,10 @@
-// Package authority decides who may call the operator API, by asking the evaluator.
+// Package authority decides who may call the operator API, and whose token is live, by asking the evaluator.
 package authority
 
 import (
-	"sync"
-	"time"
-
 	"github.com/corbel-iam/corbel/internal/audit"
 	"github.com/corbel-iam/corbel/internal/cluster/store"
+	"github.com/corbel-iam/corbel/internal/credential"
 	"github.com/corbel-iam/corbel/internal/decide"
 	"github.com/corbel-iam/corbel/internal/iam"
 	"github.com/corbel-iam/corbel/internal/journal"
@@ -18,8 +16,9 @@ import (
 
 // Guard judges callers on one node's state, and audits its refusals.
 type Guard struct {
-	Source *raftsource.Source
-	Audit  *journal.Journal
+	Source   *raftsource.Source
+	Verifier *credential.Verifier
+	Audit    *journal.Journal
 }
 
 type refusedEvent struct {
@@ -27,8 +26,8 @@ type refusedEvent struct {
 	Code      problem.Code `json:"code"`
 }
 
-// graph is a state that authority can be judged on.
-type graph interface {
+// Graph is a state that authority can be judged on.
+type Graph interface {
 	decide.Graph
 	Trust() *source.Trust
 }
@@ -50,21 +49,19 @@ func actsAs(trust *source.Trust, by svid.Peer) (string, *problem.Problem) {
 	}
 }
 
-var evaluators = sync.Pool{New: func() any { return new(decide.Evaluator) }}
-
 // permit asks the evaluator whether by may do op on the system.
-func permit(g graph, by svid.Peer, op iam.Pattern) *problem.Problem {
+func permit(g Graph, by svid.Peer, op iam.Pattern) *problem.Problem {
 	user, refusal := actsAs(g.Trust(), by)
 	if refusal != nil {
 		return refusal
 	}
-	e, _ := evaluators.Get().(*decide.Evaluator)
-	defer evaluators.Put(e)
-	e.Begin(g, decide.Subject{Chain: iam.Chain{Sub: user}}, nil, iam.InstantOf(time.Now()))
-	if !e.Decide(e.Locate(iam.System)[0], op.String()).Allowed() {
-		return problem.Newf(problem.NotPermitted, "the user %q may not %s on the system", user, op)
-	}
-	return nil
+	_ = Evaluate(g, decide.Subject{Chain: iam.Chain{Sub: user}}, func(e *decide.Evaluator) error {
+		if !e.Decide(e.Locate(iam.System)[0], op.String()).Allowed() {
+			refusal = problem.Newf(problem.NotPermitted, "the user %q may not %s on the system", user, op)
+		}
+		return nil
+	})
+	return refusal
 }
 
 // conclude returns the error of a failed read, or else any refusal, which it audits.

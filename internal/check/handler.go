@@ -33,6 +33,7 @@ const (
 // Config is what a Handler is made from.
 type Config struct {
 	Source           source.Source
+	Verifier         *credential.Verifier
 	Decisions, Audit *journal.Journal
 	// MaxStaleness is the lag past which every request is refused.
 	MaxStaleness time.Duration
@@ -48,13 +49,12 @@ type Config struct {
 // Handler serves CheckPath and InspectPath.
 type Handler struct {
 	Config
-	verifier *credential.Verifier
-	metrics  metrics
+	metrics metrics
 }
 
 // New returns a Handler.
 func New(cfg Config) *Handler {
-	return &Handler{cfg, credential.NewVerifier(), newMetrics(cfg.Metrics, cfg.Source)}
+	return &Handler{cfg, newMetrics(cfg.Metrics, cfg.Source)}
 }
 
 // Call is a request, as any transport hands it over.
@@ -163,17 +163,11 @@ func (h *Handler) serve(ctx context.Context, x *exchange, call Call) (err error)
 		x.now = time.Now()
 	}
 	// The lag is read before the state, so that it cannot be understated.
-	lag, err := h.lag(x.now)
+	lag, err := source.Fresh(h.Source, x.now, h.MaxStaleness)
 	if err != nil {
 		return err
 	}
-	view, err := h.Source.Open()
-	if err != nil {
-		return err
-	}
-	err = h.decide(x, view, lag)
-	// A failed read outranks whatever was concluded from it.
-	if err := cmp.Or(view.Close(), err); err != nil {
+	if err := source.Read(h.Source, func(view source.View) error { return h.decide(x, view, lag) }); err != nil {
 		return err
 	}
 	if h.Decisions.Append(x.line.end()) != nil {
@@ -212,20 +206,9 @@ func (x *exchange) read(call Call) error {
 	return nil
 }
 
-func (h *Handler) lag(now time.Time) (time.Duration, error) {
-	switch lag, ok := h.Source.Lag(now); {
-	case !ok:
-		return 0, problem.New(problem.Stale, "this node has no state of known age yet")
-	case lag > h.MaxStaleness:
-		return 0, problem.Newf(problem.Stale, "this node's state may be %s old, past the limit of %s", lag.Round(time.Millisecond), h.MaxStaleness)
-	default:
-		return lag, nil
-	}
-}
-
 // Ready returns why a check would be refused now, or nil.
 func (h *Handler) Ready() error {
-	if _, err := h.lag(time.Now()); err != nil {
+	if _, err := source.Fresh(h.Source, time.Now(), h.MaxStaleness); err != nil {
 		return err
 	}
 	if h.Decisions.Failing() {

@@ -30,6 +30,7 @@ const (
 // memory is reused: whatever outlives the request must copy them.
 type request struct {
 	credential []byte // nil if absent
+	asserted   bool   // credential is a chain assertion
 	sub        string
 	claims     iam.ChainClaims
 	minVersion *iam.Version
@@ -61,7 +62,7 @@ type parser struct {
 var (
 	requestMembers  = []string{"subject", "target", "operations", "checks", "min_version"}
 	questionMembers = []string{"target", "operations"}
-	subjectMembers  = []string{"credential", "sub", "act", "delegation_context", "restrictions"}
+	subjectMembers  = []string{"credential", "sub", "act", "delegation_context", "restrictions", "chain_assertion"}
 	targetMembers   = []string{"project_id", "domain_id", "system"}
 )
 
@@ -217,7 +218,10 @@ func (p *parser) value(what string) jsontext.Value {
 func (p *parser) subject() {
 	for o := p.object("subject", subjectMembers); p.next(&o); {
 		switch o.member {
-		case "credential":
+		case "credential", "chain_assertion":
+			if p.asserted = o.member != "credential"; p.credential != nil {
+				p.bad("subject has both credential and chain_assertion")
+			}
 			if p.credential = p.bytes(o.member, credential.MaxBytes); p.credential == nil {
 				p.credential = []byte{}
 			}

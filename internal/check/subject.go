@@ -28,8 +28,11 @@ func (h *Handler) identify(x *exchange, trust *source.Trust, caller *source.Call
 	switch {
 	case x.inspect && !caller.MayInspect:
 		return who{}, problem.New(problem.NotPermitted, "this caller's record lacks may_inspect")
+	case x.asserted:
+		verified := trust.VerifyAssertion(h.Verifier, x.credential, x.now)
+		return who{subject: verified.Subject, named: verified.Signed, flaw: verified.Err, basis: "chain_assertion"}, nil
 	case x.credential != nil:
-		verified := h.verifier.Verify(x.credential, trust.Issuers, x.now)
+		verified := trust.Verify(h.Verifier, x.credential, x.now)
 		return who{subject: verified.Subject, named: verified.Signed, flaw: verified.Err}, nil
 	case !x.inspect && !caller.AssertsChain:
 		return who{}, problem.New(problem.NotPermitted, "send subject.credential: this caller's record lacks asserts_chain")

@@ -26,6 +26,12 @@ type commands struct {
 		Issue issueCommand `cmd:"" help:"Issue an SVID from the built-in CA."`
 		Renew renewCommand `cmd:"" help:"Renew a service's SVID, with that SVID."`
 	} `cmd:"" name:"svid" help:"Manage SVIDs."`
+	Token       tokenCommand `cmd:"" help:"Print a token of a user."`
+	SigningKeys struct {
+		List     listSigningKeysCommand    `cmd:"" help:"List the keys that sign tokens."`
+		Rotate   rotateSigningKeyCommand   `cmd:"" help:"Have the standby key sign; tokens in use stay valid."`
+		Withdraw withdrawSigningKeyCommand `cmd:"" help:"Stop trusting a key at once, and end its tokens."`
+	} `cmd:"" help:"Manage the keys that sign tokens."`
 	CA struct {
 		Rotate rotateCACommand `cmd:"" help:"Sign with a new root, and keep trusting the old one."`
 		Retire retireCACommand `cmd:"" help:"Stop trusting the old root."`

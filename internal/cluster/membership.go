@@ -73,6 +73,16 @@ func (m Membership) Addresses(except uint64) (addresses []string) {
 	return addresses
 }
 
+// Voters counts the members that vote.
+func (m Membership) Voters() (n int) {
+	for _, member := range m.Members {
+		if member.Voter {
+			n++
+		}
+	}
+	return n
+}
+
 func (m Membership) confState() *raftpb.ConfState {
 	state := &raftpb.ConfState{AutoLeave: new(false)}
 	for _, member := range m.Members {

@@ -5,7 +5,6 @@ import (
 	"slices"
 	"strings"
 	"time"
-	"unique"
 
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
@@ -18,24 +17,27 @@ const Leeway = 30 * time.Second
 
 // claims is what is kept of a token whose signature verified. It is immutable.
 type claims struct {
-	key                            unique.Handle[string]
-	issuer                         string
+	key                            *key
+	issuer, jti                    string
 	audiences                      []string
 	expiresAt, notBefore, issuedAt iam.Instant
-	ids                            []string
-	chain                          iam.Chain
+	// ids ends with one that only this token has.
+	ids    []string
+	chain  iam.Chain
+	origin *iam.Origin
 }
 
 func parseClaims(payload []byte) (*claims, error) {
 	var raw struct {
-		Iss         string      `json:"iss"`
-		Sub         string      `json:"sub"`
-		Aud         audiences   `json:"aud"`
-		Exp         numericDate `json:"exp"`
-		Nbf         numericDate `json:"nbf"`
-		Iat         numericDate `json:"iat"`
-		JTI         string      `json:"jti"`
-		DerivedFrom []string    `json:"derived_from"`
+		Iss         string         `json:"iss"`
+		Sub         string         `json:"sub"`
+		Aud         audiences      `json:"aud"`
+		Exp         numericDate    `json:"exp"`
+		Nbf         numericDate    `json:"nbf"`
+		Iat         numericDate    `json:"iat"`
+		JTI         string         `json:"jti"`
+		DerivedFrom []string       `json:"derived_from"`
+		Origin      jsontext.Value `json:"corbel"`
 		iam.ChainClaims
 	}
 	if json.Unmarshal(payload, &raw) != nil {
@@ -51,8 +53,13 @@ func parseClaims(payload []byte) (*claims, error) {
 	if raw.JTI != "" {
 		raw.DerivedFrom = append(raw.DerivedFrom, raw.JTI)
 	}
+	var origin *iam.Origin
+	// It counts only in Corbel's own tokens, where it is required.
+	if raw.Origin != nil && json.Unmarshal(raw.Origin, &origin, json.RejectUnknownMembers(true)) != nil {
+		origin = nil
+	}
 	return &claims{
-		issuer: raw.Iss, audiences: raw.Aud, ids: raw.DerivedFrom, chain: chain,
+		origin: origin, jti: raw.JTI, issuer: raw.Iss, audiences: raw.Aud, ids: raw.DerivedFrom, chain: chain,
 		expiresAt: iam.Instant(raw.Exp), notBefore: iam.Instant(raw.Nbf), issuedAt: iam.Instant(raw.Iat),
 	}, nil
 }

@@ -49,7 +49,7 @@ func TestOnlyTheIssuersOwnKeyVerifies(t *testing.T) {
 		for _, trusted := range signers {
 			// Twice, so that the second answer comes from the memo.
 			for range 2 {
-				got := v.Verify([]byte(token), trusting(trusted), time.Now())
+				got := v.Verify([]byte(token), trusting(trusted), nil, time.Now())
 				if want := reflect.DeepEqual(trusted.Key, signer.Key); (got.Err == nil) != want || (got.Subject.Sub == "ada") != want {
 					t.Errorf("%s under a key for %s: %+v", signer.Algorithm, trusted.Algorithm, got)
 				}
@@ -61,7 +61,7 @@ func TestOnlyTheIssuersOwnKeyVerifies(t *testing.T) {
 func TestForgeriesNeverVerify(t *testing.T) {
 	issuer, v := testkit.NewIssuer(iss), NewVerifier()
 	issuers, genuine := trusting(issuer), issuer.Token(ada)
-	testkit.OK(t, v.Verify([]byte(genuine), issuers, time.Now()).Err)
+	testkit.OK(t, v.Verify([]byte(genuine), issuers, nil, time.Now()).Err)
 	parts := strings.Split(genuine, ".")
 	payload := testkit.Must(base64.RawURLEncoding.DecodeString(parts[1]))
 	sign := func(key jose.SigningKey, options *jose.SignerOptions) string {
@@ -80,11 +80,11 @@ func TestForgeriesNeverVerify(t *testing.T) {
 		"a critical extension":     sign(jose.SigningKey{Algorithm: jose.EdDSA, Key: issuer.Key}, new(jose.SignerOptions).WithCritical("new").WithHeader("new", 1)),
 		"a Fernet token":           "gAAAAABl" + parts[2],
 	} {
-		if got := v.Verify([]byte(token), issuers, time.Now()); got.Err == nil || got.Subject.Sub != "" || got.Signed.Sub != "" {
+		if got := v.Verify([]byte(token), issuers, nil, time.Now()); got.Err == nil || got.Subject.Sub != "" || got.Signed.Sub != "" {
 			t.Errorf("%s: %+v", name, got)
 		}
 	}
-	testkit.OK(t, v.Verify([]byte(sign(jose.SigningKey{Algorithm: jose.EdDSA, Key: issuer.Key}, nil)), issuers, time.Now()).Err) // no kid
+	testkit.OK(t, v.Verify([]byte(sign(jose.SigningKey{Algorithm: jose.EdDSA, Key: issuer.Key}, nil)), issuers, nil, time.Now()).Err) // no kid
 }
 
 func TestClaims(t *testing.T) {
@@ -98,19 +98,19 @@ func TestClaims(t *testing.T) {
 		`"aud":["other","openstack-apis"]`: nil, `"aud":[]`: errAudience, `"aud":"openstack-apis2"`: errAudience, `"aud":"openstack-apis:"`: errAudience,
 		`"iss":"https://other.example"`: errUnknownIssuer, `"jti":7`: errClaims, `"restrictions":{"regions":[]}`: errChain, `"email":"a@b"`: nil,
 	} {
-		if got := v.Verify([]byte(issuer.Token(`{"sub":"ada",`+claim+`}`)), issuers, now); !errors.Is(got.Err, want) || (got.Subject.Sub != "") != (want == nil) {
+		if got := v.Verify([]byte(issuer.Token(`{"sub":"ada",`+claim+`}`)), issuers, nil, now); !errors.Is(got.Err, want) || (got.Subject.Sub != "") != (want == nil) {
 			t.Errorf("%s: got %+v, want %v", claim, got, want)
 		}
 	}
 
-	if got := v.Verify([]byte(issuer.Token(`{"sub":"ada",`+at("iat", 3600)+`}`)), issuers, now).Subject.Token.IssuedAt; got != 0 {
+	if got := v.Verify([]byte(issuer.Token(`{"sub":"ada",`+at("iat", 3600)+`}`)), issuers, nil, now).Subject.Token.IssuedAt; got != 0 {
 		t.Errorf("an iat an hour ahead counts as %v", got.Time())
 	}
 	narrow := []byte(issuer.Token(`{"sub":"ada","aud":["openstack-apis:compute","other:image","openstack-apis:network"]}`))
-	if got := v.Verify(narrow, issuers, now).Subject.Token.Services; !slices.Equal(got, []string{"compute", "network"}) {
+	if got := v.Verify(narrow, issuers, nil, now).Subject.Token.Services; !slices.Equal(got, []string{"compute", "network"}) {
 		t.Errorf("the services are %q", got)
 	}
-	if got := v.Verify(narrow, issuers, now.Add(time.Hour)); !errors.Is(got.Err, errExpired) {
+	if got := v.Verify(narrow, issuers, nil, now.Add(time.Hour)); !errors.Is(got.Err, errExpired) {
 		t.Errorf("a remembered token, an hour on: %+v", got)
 	}
 }
@@ -157,7 +157,7 @@ func FuzzSignedClaims(f *testing.F) {
 	issuers := trusting(issuer)
 	f.Add(`{"iss":"https://id.example","sub":"u","aud":["openstack-apis"],"exp":9e9,"act":{"sub":"a"},"derived_from":["j"]}`)
 	f.Fuzz(func(t *testing.T, payload string) {
-		if got := v.Verify([]byte(issuer.Sign([]byte(payload))), issuers, time.Now()); (got.Err == nil) != (got.Subject.Sub != "" && got.Subject.Token != nil) {
+		if got := v.Verify([]byte(issuer.Sign([]byte(payload))), issuers, nil, time.Now()); (got.Err == nil) != (got.Subject.Sub != "" && got.Subject.Token != nil) {
 			t.Errorf("%+v", got)
 		}
 	})

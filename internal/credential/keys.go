@@ -1,11 +1,13 @@
 package credential
 
 import (
+	"bytes"
 	"crypto"
 	"crypto/ecdsa"
 	"crypto/ed25519"
 	"crypto/elliptic"
 	"crypto/rsa"
+	"encoding/base64"
 	"errors"
 	"fmt"
 	"slices"
@@ -37,6 +39,8 @@ type key struct {
 	// identity is the key's whole definition. A remembered signature counts
 	// only while its issuer still lists a key with this identity.
 	identity unique.Handle[string]
+	// thumbprint (RFC 7638) names the key in the tokens made from those it signs.
+	thumbprint string
 }
 
 // Issuer is an issuer record with its keys parsed.
@@ -44,21 +48,30 @@ type Issuer struct {
 	audience  string
 	speaksFor iam.TargetSet
 	keys      []key
+	own       bool
 }
 
 // Issuers maps an iss claim to its issuer.
 type Issuers map[string]*Issuer
 
+type keySet struct {
+	Keys []jsontext.Value `json:"keys"`
+}
+
+var (
+	errKeySet      = errors.New(`jwks must be of the form {"keys":[...]}`)
+	errTooManyKeys = fmt.Errorf("jwks holds more than %d keys", maxKeys)
+)
+
 // NewIssuer parses the keys of a record. Its errors never quote key material.
 func NewIssuer(record *iam.Issuer) (*Issuer, error) {
-	var set struct {
-		Keys []jsontext.Value `json:"keys"`
-	}
-	if err := json.Unmarshal(record.JWKS, &set); err != nil || set.Keys == nil {
-		return nil, errors.New(`jwks must be of the form {"keys":[...]}`)
+	var set keySet
+	awaited := record.JWKS == nil && record.JWKSURI != ""
+	if err := json.Unmarshal(record.JWKS, &set); !awaited && (err != nil || set.Keys == nil) {
+		return nil, errKeySet
 	}
 	if len(set.Keys) > maxKeys {
-		return nil, fmt.Errorf("jwks holds more than %d keys", maxKeys)
+		return nil, errTooManyKeys
 	}
 	issuer := &Issuer{audience: record.Audience, speaksFor: iam.NewTargetSet(record.SpeaksFor)}
 	for i, raw := range set.Keys {
@@ -105,7 +118,38 @@ func parseKey(raw jsontext.Value) (key, error) {
 	case alg != "":
 		return key{}, fmt.Errorf("names the alg %.80q, which does not go with its type", alg)
 	}
-	return k, nil
+	sum, err := jwk.Thumbprint(crypto.SHA256)
+	k.thumbprint = base64.RawURLEncoding.EncodeToString(sum)
+	return k, err
+}
+
+// UsableKeys returns the part of a provider's key set that NewIssuer takes, in
+// canonical form. A provider may well publish other kinds of key beside those.
+func UsableKeys(jwks []byte) (jsontext.Value, error) {
+	var set keySet
+	if err := json.Unmarshal(jwks, &set); err != nil || set.Keys == nil {
+		return nil, errKeySet
+	}
+	published, kids := len(set.Keys), make(map[string]bool)
+	set.Keys = slices.DeleteFunc(set.Keys, func(raw jsontext.Value) bool {
+		k, err := parseKey(raw)
+		unusable := err != nil || k.kid == "" || kids[k.kid]
+		kids[k.kid] = true
+		return unusable
+	})
+	switch {
+	case len(set.Keys) > maxKeys:
+		return nil, errTooManyKeys
+	case len(set.Keys) == 0 && published > 0:
+		return nil, errors.New("jwks holds no public Ed25519, P-256 or RSA signing key with a kid")
+	}
+	for i := range set.Keys {
+		if err := set.Keys[i].Canonicalize(); err != nil {
+			return nil, errKeySet
+		}
+	}
+	slices.SortFunc(set.Keys, func(a, b jsontext.Value) int { return bytes.Compare(a, b) })
+	return json.Marshal(set)
 }
 
 func algorithmsFor(public crypto.PublicKey) []string {
@@ -130,13 +174,13 @@ func (i *Issuer) key(kid, alg string) (found *key, _ error) {
 	for n := range i.keys {
 		if k := &i.keys[n]; (kid == "" || kid == k.kid) && slices.Contains(k.algorithms, alg) {
 			if found != nil {
-				return nil, errUnknownKey
+				return nil, ErrUnknownKey
 			}
 			found = k
 		}
 	}
 	if found == nil {
-		return nil, errUnknownKey
+		return nil, ErrUnknownKey
 	}
 	return found, nil
 }

@@ -2,15 +2,16 @@
 package credential
 
 import (
+	"bytes"
 	"cmp"
 	"crypto/sha256"
+	"encoding/base64"
 	"errors"
 	"time"
 
 	"github.com/golang-jwt/jwt/v5"
 
 	"github.com/corbel-iam/corbel/internal/decide"
-	"github.com/corbel-iam/corbel/internal/iam"
 )
 
 // MaxBytes bounds a token.
@@ -18,11 +19,12 @@ const MaxBytes = 32 << 10
 
 // Why a token fails. None of these quotes the token, so all may be logged.
 var (
+	ErrOrphaned      = errors.New("what it was made from is no longer trusted")
 	errMalformed     = errors.New("not a JWT signed with a supported algorithm")
 	errClaims        = errors.New("malformed claims")
 	errChain         = errors.New("malformed sub, act, delegation_context or restrictions")
 	errUnknownIssuer = errors.New("unknown issuer")
-	errUnknownKey    = errors.New("the issuer has no one key for this kid and alg")
+	ErrUnknownKey    = errors.New("the issuer has no one key for this kid and alg")
 	errSignature     = errors.New("bad signature")
 	errNoExpiry      = errors.New("no exp claim")
 	errExpired       = errors.New("expired")
@@ -45,40 +47,31 @@ func NewVerifier() *Verifier {
 	return &Verifier{parser: jwt.NewParser(jwt.WithValidMethods(allAlgorithms), jwt.WithStrictDecoding(), jwt.WithoutClaimsValidation())}
 }
 
-// Result is the outcome of verifying a token.
-type Result struct {
-	// Subject is what to decide for: the zero Subject if the token fails.
-	Subject decide.Subject
-	// Signed is the chain that an issuer signed, even if the token then fails,
-	// as an expired one does. It is for logs, never for decisions.
-	Signed iam.Chain
-	// Err says why the token fails.
-	Err error
-}
-
-// Verify applies the parts of rule 1 that need no grant graph.
-func (v *Verifier) Verify(token []byte, issuers Issuers, now time.Time) Result {
-	c, issuer, err := v.signedClaims(token, issuers)
+// Verify checks that one of signers signed the token, and that it is current.
+// If Corbel made it from another issuer's token, roots must still trust that one.
+func (v *Verifier) Verify(token []byte, signers, roots Issuers, now time.Time) Result {
+	c, issuer, err := v.signedClaims(token, signers)
 	if err != nil {
 		return Result{Err: err}
 	}
-	services, err := c.services(issuer.audience)
-	if err == nil {
+	facts := &decide.Token{IDs: c.ids, IssuedAt: c.credibleIssuedAt(now), SpeaksFor: issuer.speaksFor}
+	r := Result{Subject: decide.Subject{Chain: c.chain, Token: facts}, Signed: c.chain, claims: c, issuer: issuer}
+	if facts.Services, err = c.services(issuer.audience); err == nil {
 		err = c.current(now)
 	}
-	if err != nil {
-		return Result{Signed: c.chain, Err: err}
+	if err == nil && issuer.own {
+		err = inherit(facts, c.origin, issuer, roots)
 	}
-	return Result{Signed: c.chain, Subject: decide.Subject{
-		Chain: c.chain,
-		Token: &decide.Token{IDs: c.ids, IssuedAt: c.credibleIssuedAt(now), SpeaksFor: issuer.speaksFor, Services: services},
-	}}
+	if err != nil {
+		return r.Failed(err)
+	}
+	return r
 }
 
 func (v *Verifier) signedClaims(token []byte, issuers Issuers) (*claims, *Issuer, error) {
 	digest := sha256.Sum256(token)
 	if known := v.memo.get(digest); known != nil {
-		if issuer := issuers[known.issuer]; issuer != nil && issuer.lists(known.key) {
+		if issuer := issuers[known.issuer]; issuer != nil && issuer.lists(known.key.identity) {
 			return known, issuer, nil
 		}
 	}
@@ -95,9 +88,21 @@ func (v *Verifier) signedClaims(token []byte, issuers Issuers) (*claims, *Issuer
 	if err != nil {
 		return nil, nil, cause // the library's own errors can quote the token
 	}
-	body.claims.key = signer.identity
-	v.memo.put(digest, body.claims, len(token))
-	return body.claims, issuers[body.claims.issuer], nil
+	c, issuer := body.claims, issuers[body.claims.issuer]
+	if c.key = signer; !issuer.own {
+		c.ids = append(c.ids, fingerprint(token))
+	} else if c.origin == nil {
+		return nil, nil, errClaims
+	}
+	v.memo.put(digest, c, len(token))
+	return c, issuer, nil
+}
+
+// fingerprint is an id for a token that may have no jti. It leaves the
+// signature out, since one text can have several.
+func fingerprint(token []byte) string {
+	sum := sha256.Sum256(token[:bytes.LastIndexByte(token, '.')])
+	return string(base64.RawURLEncoding.AppendEncode([]byte("sha256:"), sum[:]))
 }
 
 // payload receives a token's claims from the parser.

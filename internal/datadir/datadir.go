@@ -9,14 +9,17 @@ import (
 	"net"
 	"os"
 	"path/filepath"
+	"strconv"
 	"strings"
 
 	"github.com/gofrs/flock"
 	"github.com/google/renameio/v2"
 )
 
-// format is the version of the folder's layout.
-const format = "1"
+// format is the version of the folder's layout, and of the kinds of key in its
+// stores. Each has only added to the one before, so an older folder opens as it
+// is, and is stamped anew to keep out a release that would miss the additions.
+const format = 2
 
 // Dir is the path of a data folder.
 type Dir string
@@ -75,18 +78,19 @@ func (d Dir) Claim(kind Kind) (release func() error, err error) {
 // checkFormat reads the stamp, which is the format and the kind of node.
 func (d Dir) checkFormat(kind Kind) error {
 	stamp, err := os.ReadFile(d.join("FORMAT"))
-	if errors.Is(err, fs.ErrNotExist) {
-		return renameio.WriteFile(d.join("FORMAT"), []byte(format+" "+string(kind)+"\n"), 0o600)
-	}
-	switch found, owner, _ := strings.Cut(strings.TrimSpace(string(stamp)), " "); {
+	found, owner, _ := strings.Cut(strings.TrimSpace(string(stamp)), " ")
+	switch version, _ := strconv.Atoi(found); {
+	case errors.Is(err, fs.ErrNotExist):
 	case err != nil:
 		return err
-	case found != format:
-		return fmt.Errorf("the data folder %s has format %.20q, and this release reads format %q: run a newer release", d, found, format)
+	case version < 1 || version > format:
+		return fmt.Errorf("the data folder %s has format %.20q, and this release reads formats up to %d: run a newer release", d, found, format)
 	case Kind(owner) != kind:
 		return fmt.Errorf("the data folder %s is a %.20s's, not a %s's", d, owner, kind)
+	case version == format:
+		return nil
 	}
-	return nil
+	return renameio.WriteFile(d.join("FORMAT"), fmt.Appendf(nil, "%d %s\n", format, kind), 0o600)
 }
 
 const socketName = "admin.sock"

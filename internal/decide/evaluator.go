@@ -44,6 +44,7 @@ type Evaluator struct {
 	barred    Reason // why the subject is denied everything
 	actors    Actors
 	delegated map[*Role]bool
+	limits    limits
 
 	memo   memo
 	visits []visit
@@ -76,7 +77,7 @@ type visit struct {
 	parent   Standing
 	enabled  bool // it and all above it
 	inBounds bool
-	inScope  bool // inside the chain's restrictions
+	unmet    unmet
 	// Lists of held grants: those that count here, and those that count below.
 	here, below       int32
 	hasHere, hasBelow bool
@@ -99,9 +100,10 @@ type held struct {
 // Begin starts a request. bounds is the caller's range; see InBounds.
 func (e *Evaluator) Begin(g Graph, subject Subject, bounds iam.TargetSet, now iam.Instant) {
 	e.graph, e.policy, e.subject, e.bounds, e.now = g, g.Policy(), subject, bounds, now
-	e.visits = append(e.visits[:0], visit{inBounds: bounds[iam.System], inScope: true, hasHere: true})
+	e.visits = append(e.visits[:0], visit{inBounds: bounds[iam.System], hasHere: true})
 	e.held = append(e.held[:0], held{hasRoles: true})
 	e.names, e.lastName, e.lastOp, e.delegated = e.names[:0], "", nil, nil
+	e.limits.reset(&e.subject)
 	e.barred = e.admit()
 	if subject.Delegation != nil && e.barred == "" {
 		e.delegated = e.delegatedRoles(subject.Delegation)
@@ -139,15 +141,14 @@ func (e *Evaluator) visit(node Node) Standing {
 		return s
 	}
 	place := e.graph.Place(node)
-	v := visit{node: node, target: place.Target, enabled: place.Enabled}
+	v := visit{node: node, target: place.Target, enabled: place.Enabled, unmet: e.limits.allUnmet()}
 	if place.Target.Kind != iam.SystemTarget {
 		v.parent = e.visit(place.Parent)
 		above := &e.visits[v.parent]
-		v.enabled, v.inBounds, v.inScope = v.enabled && above.enabled, above.inBounds, above.inScope
+		v.enabled, v.inBounds, v.unmet = v.enabled && above.enabled, above.inBounds, above.unmet
 	}
-	r := e.subject.Restrictions
 	v.inBounds = v.inBounds || e.bounds[v.target]
-	v.inScope = v.inScope || r == nil || r.Targets == nil || r.Targets[v.target]
+	v.unmet = e.limits.at(v.target, v.unmet)
 	s := Standing(len(e.visits))
 	e.visits = append(e.visits, v)
 	e.memo.put(node, s)
@@ -184,7 +185,7 @@ func (e *Evaluator) shut(s Standing) Reason {
 		return e.barred
 	case !v.enabled:
 		return NoGrant
-	case !v.inScope:
+	case v.unmet != 0:
 		return Restricted
 	case d != nil && (v.target != iam.Target{Kind: iam.ProjectTarget, ID: d.ProjectID} || e.delegated == nil):
 		return OutsideDelegation
@@ -204,7 +205,7 @@ func (e *Evaluator) Decide(s Standing, name string) Decision {
 	if reason := e.shut(s); reason != "" {
 		return Decision{Reason: reason}
 	}
-	if !e.subject.mayAsk(op) {
+	if !e.limits.admit(op) {
 		return Decision{Reason: Restricted}
 	}
 	list := e.visits[s].here
@@ -258,7 +259,7 @@ func (e *Evaluator) allowingDelegate(list int32, op *operation) int32 {
 // Roles returns the sorted names of the subject's effective roles at s. The
 // slice is shared, and valid until the next Begin.
 func (e *Evaluator) Roles(s Standing) []string {
-	if e.shut(s) != "" || e.subject.restrictsOperations() {
+	if e.shut(s) != "" || e.limits.onOperations() {
 		return nil
 	}
 	list := e.visits[s].here
@@ -267,6 +268,16 @@ func (e *Evaluator) Roles(s Standing) []string {
 		h.roles, h.hasRoles = e.roleNames(list), true
 	}
 	return h.roles
+}
+
+// Holds reports whether a grant gives an undelegated subject a role at s, or one that implies it.
+func (e *Evaluator) Holds(s Standing, roleID string) bool {
+	for list := e.visits[s].here; list != none; list = e.held[list].outer {
+		if role := e.held[list].right.Role; role != nil && slices.Contains(role.closure().roles, e.policy.roles[roleID]) {
+			return true
+		}
+	}
+	return false
 }
 
 func (e *Evaluator) roleNames(list int32) []string {

@@ -77,6 +77,11 @@ func NewPolicy(operations []*iam.Operation, roles []*iam.Role) *Policy {
 	return p
 }
 
+// HasService reports whether any operation of a service is registered.
+func (p *Policy) HasService(service string) bool {
+	return slices.ContainsFunc(p.operations, func(op operation) bool { return op.name.Service == service })
+}
+
 // Right resolves what a grant gives.
 func (p *Policy) Right(roleID string, permission iam.Pattern) Right {
 	return Right{p.roles[roleID], permission}

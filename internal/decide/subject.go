@@ -27,6 +27,8 @@ type Token struct {
 	SpeaksFor iam.TargetSet
 	// Services, unless nil, is the only services that its audience covers.
 	Services []string
+	// Origin is nil unless Corbel issued it.
+	Origin *iam.Origin
 }
 
 // admit applies the rules that concern the subject alone: what rule 1 needs
@@ -46,7 +48,7 @@ func (e *Evaluator) admit() Reason {
 	}
 	domain := e.graph.Place(user.Domain)
 	if token != nil {
-		spokenFor := domain.Target.ID != iam.OwnDomain && (token.SpeaksFor[iam.System] || token.SpeaksFor[domain.Target])
+		spokenFor := domain.Target.ID != iam.OwnDomain && token.SpeaksFor[iam.System] || token.SpeaksFor[domain.Target]
 		// A token of the very moment of the revocation is revoked: iat counts
 		// whole seconds, so it may well have come first.
 		revoked := user.RevokedUntil != 0 && token.IssuedAt <= user.RevokedUntil
@@ -77,23 +79,22 @@ func (e *Evaluator) delegatedRoles(d *iam.Delegation) map[*Role]bool {
 	if grant == nil || grant.UserID != e.subject.Sub || grant.ProjectID != d.ProjectID {
 		return nil
 	}
+	if t := e.subject.Token; t != nil && t.Origin != nil && !t.Origin.Client.IsZero() && t.Origin.Client.String() != grant.Grantee {
+		return nil
+	}
 	granted := e.policy.implied(grant.RoleIDs)
 	maps.DeleteFunc(roles, func(r *Role, _ bool) bool { return !granted[r] })
 	return roles
 }
 
-// restrictsOperations reports whether rule 6 narrows the subject's operations.
-func (s *Subject) restrictsOperations() bool {
-	return s.Restrictions != nil && s.Restrictions.Operations != nil || s.Token != nil && s.Token.Services != nil
+// Live reports whether the subject could be allowed anything at all: its
+// credential stands, its user is enabled, and any service grant is in force.
+func (e *Evaluator) Live() bool {
+	return e.barred == "" && (e.subject.Delegation == nil || e.delegated != nil)
 }
 
-// mayAsk is rule 6 for an operation.
-func (s *Subject) mayAsk(op *operation) bool {
-	if s.Token != nil && s.Token.Services != nil && !slices.Contains(s.Token.Services, op.name.Service) {
-		return false
-	}
-	if s.Restrictions == nil || s.Restrictions.Operations == nil {
-		return true
-	}
-	return slices.ContainsFunc(s.Restrictions.Operations, op.matches)
+// Narrowed reports whether the subject has less than all of its user's
+// authority, or is in a service's hands.
+func (s *Subject) Narrowed() bool {
+	return s.Act != nil || s.Delegation != nil || s.Restrictions != nil || s.Token != nil && s.Token.Services != nil
 }

@@ -22,12 +22,13 @@ var (
 	OpClusterManage = Pattern{OwnService, "cluster", "manage"}
 	OpClusterBackup = Pattern{OwnService, "cluster", "backup"}
 	OpSecretsManage = Pattern{OwnService, "secrets", "manage"}
+	OpTokenIssue    = Pattern{OwnService, "tokens", "issue"}
 )
 
 // Builtins returns the records that every store holds and no write can change.
 func Builtins() []Record {
 	operations := []Pattern{
-		OpClusterBackup, OpClusterManage, OpClusterRead, OpNodeManage, OpNodeRead, OpSecretsManage, OpStateRead, OpStateWrite, OpSVIDIssue,
+		OpClusterBackup, OpClusterManage, OpClusterRead, OpNodeManage, OpNodeRead, OpSecretsManage, OpStateRead, OpStateWrite, OpSVIDIssue, OpTokenIssue,
 	}
 	records := []Record{
 		&Domain{ID: OwnDomain, Name: OwnDomain},

@@ -16,16 +16,24 @@ const MaxActDepth = 16
 // Chain is how a subject came to ask: who it is, who acts for it, and what
 // narrows its authority. It is immutable once parsed.
 type Chain struct {
-	Sub          string
-	Act          *Act
-	Delegation   *Delegation
-	Restrictions *Restrictions
+	Sub          string        `json:"sub"`
+	Act          *Act          `json:"act,omitzero"`
+	Delegation   *Delegation   `json:"delegation_context,omitzero"`
+	Restrictions *Restrictions `json:"restrictions,omitzero"`
 }
 
 // Act names a service that acts for the subject (RFC 8693). It grants nothing.
 type Act struct {
 	Sub string `json:"sub"`
 	Act *Act   `json:"act,omitzero"`
+}
+
+// Depth counts the services that a chain has passed through.
+func (a *Act) Depth() (depth int) {
+	for ; a != nil; a = a.Act {
+		depth++
+	}
+	return depth
 }
 
 // Delegation confines a chain to some roles on one project.
@@ -40,6 +48,32 @@ type Delegation struct {
 type Restrictions struct {
 	Targets    TargetSet
 	Operations []Pattern
+}
+
+// MarshalJSON implements json.Marshaler.
+func (r *Restrictions) MarshalJSON() ([]byte, error) {
+	claim := struct {
+		Targets    []string  `json:"targets,omitzero"`
+		Operations []Pattern `json:"operations,omitzero"`
+	}{Operations: r.Operations}
+	if r.Targets != nil {
+		claim.Targets = make([]string, 0, len(r.Targets))
+	}
+	for target := range r.Targets {
+		claim.Targets = append(claim.Targets, target.String())
+	}
+	slices.Sort(claim.Targets)
+	return json.Marshal(claim)
+}
+
+// UnmarshalJSON implements json.Unmarshaler.
+func (r *Restrictions) UnmarshalJSON(data []byte) error {
+	parsed, err := parseRestrictions(data)
+	if err != nil {
+		return ExplainJSON(err)
+	}
+	*r = *parsed
+	return nil
 }
 
 // ChainClaims is a Chain's optional claims as they were sent.
@@ -81,10 +115,10 @@ func parseAct(raw jsontext.Value) (*Act, error) {
 	if err := json.Unmarshal(raw, act, strict); err != nil {
 		return nil, err
 	}
-	for a, depth := act, 1; a != nil; a, depth = a.Act, depth+1 {
-		if depth > MaxActDepth {
-			return nil, fmt.Errorf("is nested more than %d deep", MaxActDepth)
-		}
+	if act.Depth() > MaxActDepth {
+		return nil, fmt.Errorf("is nested more than %d deep", MaxActDepth)
+	}
+	for a := act; a != nil; a = a.Act {
 		if err := required("sub", a.Sub); err != nil {
 			return nil, err
 		}

@@ -15,6 +15,7 @@ import (
 var Kinds = []Kind{
 	KindDomain, KindProject, KindUser, KindGroup, KindMembership, KindOperation,
 	KindRole, KindGrant, KindServiceGrant, KindRevocation, KindIssuer, KindCaller,
+	KindService, KindEndpoint,
 }
 
 type codec struct {
@@ -35,6 +36,8 @@ var codecs = map[Kind]codec{
 	KindRevocation:   codecOf[Revocation](),
 	KindIssuer:       codecOf[Issuer](),
 	KindCaller:       codecOf[Caller](),
+	KindService:      codecOf[Service](),
+	KindEndpoint:     codecOf[Endpoint](),
 }
 
 var strict = json.RejectUnknownMembers(true)

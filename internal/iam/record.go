@@ -19,6 +19,8 @@ const (
 	KindRevocation   Kind = "revocation"
 	KindIssuer       Kind = "issuer"
 	KindCaller       Kind = "caller"
+	KindService      Kind = "service"
+	KindEndpoint     Kind = "endpoint"
 )
 
 // Record is a pointer to one of the record types below.
@@ -142,6 +144,7 @@ type Issuer struct {
 	Audience  string         `json:"audience"`
 	SpeaksFor []Target       `json:"speaks_for"`
 	JWKS      jsontext.Value `json:"jwks,omitzero"`
+	JWKSURI   string         `json:"jwks_uri,omitzero"`
 }
 
 // Caller is a service that may ask about Targets and all below them.
@@ -167,6 +170,8 @@ func NameOf(record Record) string {
 	case *Group:
 		return r.Name
 	case *Role:
+		return r.Name
+	case *Service:
 		return r.Name
 	}
 	return ""

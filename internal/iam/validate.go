@@ -165,10 +165,21 @@ func (i *Issuer) normalize() error {
 		return errors.New("speaks_for takes system or domains, not projects")
 	}
 	if err := cmp.Or(required("audience", i.Audience), present("speaks_for", i.SpeaksFor != nil),
-		valueSet("speaks_for", &i.SpeaksFor), present("jwks", i.JWKS.Kind() == '{')); err != nil {
+		valueSet("speaks_for", &i.SpeaksFor), optional("jwks_uri", i.JWKSURI)); err != nil {
 		return err
 	}
-	return i.JWKS.Canonicalize()
+	switch {
+	case i.JWKSURI == "" && i.JWKS.Kind() == '{':
+		return i.JWKS.Canonicalize()
+	case i.JWKSURI == "":
+		return errors.New("jwks is required, or else jwks_uri")
+	case i.JWKS != nil:
+		return errors.New("give jwks or jwks_uri, not both")
+	}
+	if err := CheckSecureURL(i.JWKSURI); err != nil {
+		return fmt.Errorf("jwks_uri %w", err)
+	}
+	return nil
 }
 
 func (c *Caller) identify() error {

@@ -6,6 +6,8 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+
+	"github.com/go-json-experiment/json"
 )
 
 // Position is a point in one store's line of history, written STORE:AT@HISTORY.
@@ -71,6 +73,12 @@ type Version struct {
 	Assignment Positions `json:"assignment,omitzero"`
 	Identity   Positions `json:"identity,omitzero"`
 	Registry   Positions `json:"registry,omitzero"`
+}
+
+// String returns v as JSON.
+func (v Version) String() string {
+	encoded, _ := json.Marshal(v) // a Version always encodes
+	return string(encoded)
 }
 
 // Positions returns those of all inputs.

@@ -29,6 +29,7 @@ const (
 	NotFound         Code = "not_found"
 	MethodNotAllowed Code = "method_not_allowed"
 	Conflict         Code = "conflict"
+	Unauthenticated  Code = "unauthenticated"
 	// Barred means that an operator removed this node from the cluster.
 	Barred Code = "barred"
 )
@@ -49,6 +50,7 @@ var codes = map[Code]struct {
 	NotFound:         {http.StatusNotFound, false},
 	MethodNotAllowed: {http.StatusMethodNotAllowed, false},
 	Conflict:         {http.StatusConflict, false},
+	Unauthenticated:  {http.StatusUnauthorized, false},
 	Barred:           {http.StatusForbidden, false},
 }
 
@@ -102,6 +104,9 @@ func (p *Problem) JSON() []byte {
 // Write sends p.
 func (p *Problem) Write(w http.ResponseWriter) {
 	w.Header().Set("Content-Type", ContentType)
+	if p.Code == Unauthenticated && w.Header().Get("WWW-Authenticate") == "" {
+		w.Header().Set("WWW-Authenticate", "Bearer")
+	}
 	w.WriteHeader(p.Status)
 	_, _ = w.Write(p.JSON()) // fails only if the client has gone
 }

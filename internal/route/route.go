@@ -1,4 +1,4 @@
-// Package route is what the handlers on the internal listener share: who is
+// Package route is what the handlers on both listeners share: who is
 // calling, JSON in and out, errors as problem documents, and long transfers.
 package route
 
@@ -19,23 +19,29 @@ import (
 // maxBodyBytes bounds a body that holds one object.
 const maxBodyBytes = 1 << 20
 
-// Call is one authenticated request.
+// Call is one request. On the public listener, By is zero.
 type Call struct {
 	W  http.ResponseWriter
 	R  *http.Request
 	By svid.Peer
 }
 
-// Mux adds routes to the internal listener.
+// Mux adds routes to a listener.
 type Mux struct {
 	*http.ServeMux
 	Log *slog.Logger
+	// Public marks the listener whose clients have no SVID.
+	Public bool
 }
 
 // Route adds a route. handle must have sent nothing if it returns an error.
 func (m Mux) Route(pattern string, handle func(*Call) error) {
 	m.HandleFunc(pattern, func(w http.ResponseWriter, r *http.Request) {
-		by, err := svid.PeerOf(w, r)
+		var by svid.Peer
+		var err error
+		if !m.Public {
+			by, err = svid.PeerOf(w, r)
+		}
 		if err == nil {
 			err = handle(&Call{w, r, by})
 		}
@@ -50,20 +56,14 @@ func (m Mux) Route(pattern string, handle func(*Call) error) {
 // Abort breaks the connection, so that half a reply cannot pass for a whole one.
 func Abort() { panic(http.ErrAbortHandler) }
 
-// JSON makes a handler of a function from a request's JSON to a reply's. An
-// empty body is the zero In. Such a function waits on the group, which has its
+// JSON makes a handler of a function from a request's JSON to a reply's.
+// Such a function waits on the group, which has its
 // own limits, so the server's limit on the reply does not apply.
 func JSON[In, Out any](do func(*Call, In) (Out, error)) func(*Call) error {
 	return func(c *Call) error {
-		var in In
-		body, err := c.Body()
+		in, err := ReadJSON[In](c)
 		if err != nil {
 			return err
-		}
-		if len(body) > 0 {
-			if err := json.Unmarshal(body, &in, json.RejectUnknownMembers(true)); err != nil {
-				return problem.New(problem.BadRequest, iam.ExplainJSON(err).Error())
-			}
 		}
 		c.TakeTime()
 		out, err := do(c, in)
@@ -72,6 +72,18 @@ func JSON[In, Out any](do func(*Call, In) (Out, error)) func(*Call) error {
 		}
 		return Reply(c, out)
 	}
+}
+
+// ReadJSON reads the body. An empty one is the zero In.
+func ReadJSON[In any](c *Call) (in In, _ error) {
+	body, err := c.Body()
+	if err != nil || len(body) == 0 {
+		return in, err
+	}
+	if err := json.Unmarshal(body, &in, json.RejectUnknownMembers(true)); err != nil {
+		return in, problem.New(problem.BadRequest, iam.ExplainJSON(err).Error())
+	}
+	return in, nil
 }
 
 // None is the In of a route that takes nothing, or the Out of one that returns nothing.
@@ -95,12 +107,16 @@ func (c *Call) Body() ([]byte, error) {
 }
 
 // Reply sends value as JSON.
-func Reply[T any](c *Call, value T) error {
+func Reply[T any](c *Call, value T) error { return ReplyStatus(c, http.StatusOK, value) }
+
+// ReplyStatus is Reply with another status.
+func ReplyStatus[T any](c *Call, status int, value T) error {
 	body, err := json.Marshal(value)
 	if err != nil {
 		return err
 	}
 	c.W.Header().Set("Content-Type", "application/json")
+	c.W.WriteHeader(status)
 	_, _ = c.Stream(30 * time.Second).Write(append(body, '\n')) // fails only if the client has gone
 	return nil
 }

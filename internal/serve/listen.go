@@ -7,6 +7,8 @@ import (
 	"log/slog"
 	"net"
 	"net/http"
+	"os"
+	"strings"
 	"time"
 
 	"github.com/corbel-iam/corbel/internal/problem"
@@ -42,12 +44,32 @@ func (s *Server) newHTTPServer(mux *http.ServeMux) *http.Server {
 	}
 }
 
+// Reachable returns an address at which others can reach a listener.
+func Reachable(bound net.Addr) (string, error) {
+	host, port, err := net.SplitHostPort(bound.String())
+	if err == nil && net.ParseIP(host).IsUnspecified() {
+		host, err = os.Hostname()
+	}
+	return net.JoinHostPort(host, port), err
+}
+
+func (s *Server) publicURL() (string, error) {
+	if s.PublicURL != "" {
+		return strings.TrimRight(s.PublicURL, "/"), nil
+	}
+	address, err := Reachable(s.PublicAddr)
+	if s.publicTLS != nil {
+		return "https://" + address, err
+	}
+	return "http://" + address, err
+}
+
 func (s *Server) servePublic(ctx context.Context) error {
 	l := s.public
 	if s.publicTLS != nil {
 		l = tls.NewListener(l, s.publicTLS)
 	}
-	return serveHTTP(ctx, s.newHTTPServer(s.publicMux), l, s.Log)
+	return serveHTTP(ctx, s.newHTTPServer(s.Public.ServeMux), l, s.Log)
 }
 
 // serveHTTP runs until ctx ends, and then lets the requests in flight finish.

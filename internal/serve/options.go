@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"net"
+	"net/url"
 	"strings"
 	"time"
 
@@ -16,6 +17,7 @@ type Options struct {
 	Data           datadir.Dir `help:"Data folder; created if need be." required:"" placeholder:"DIR"`
 	Listen         string      `help:"Public address." default:"127.0.0.1:8470" placeholder:"ADDR"`
 	InternalListen string      `help:"Internal address, for SPIFFE mTLS." default:"127.0.0.1:8471" placeholder:"ADDR"`
+	PublicURL      string      `name:"public-url" help:"URL at which clients reach the public listener; by default its own address. The voters' is the iss of tokens." placeholder:"URL"`
 	TLSCert        string      `help:"Certificate that turns on TLS at the public address." placeholder:"FILE" and:"tls"`
 	TLSKey         string      `help:"Its private key." placeholder:"FILE" and:"tls"`
 
@@ -43,7 +45,9 @@ func (o *Options) Validate() error {
 			return fmt.Errorf("--join: %q is not of the form HOST:PORT", address)
 		}
 	}
-	switch {
+	switch u, err := url.Parse(o.PublicURL); {
+	case o.PublicURL != "" && (err != nil || u.Scheme != "http" && u.Scheme != "https" || u.Host == "" || u.User != nil || strings.ContainsAny(o.PublicURL, "?#")):
+		return errors.New("--public-url must be of the form https://HOST[:PORT][/PATH]")
 	case o.KeptEntries < 1:
 		return errors.New("--kept-entries must be at least 1")
 	case o.MaxStaleness < 250*time.Millisecond:

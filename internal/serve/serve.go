@@ -28,10 +28,12 @@ import (
 	"github.com/corbel-iam/corbel/internal/cluster"
 	"github.com/corbel-iam/corbel/internal/cluster/mesh"
 	"github.com/corbel-iam/corbel/internal/cluster/store"
+	"github.com/corbel-iam/corbel/internal/credential"
 	"github.com/corbel-iam/corbel/internal/datadir"
 	"github.com/corbel-iam/corbel/internal/flags"
 	"github.com/corbel-iam/corbel/internal/journal"
 	"github.com/corbel-iam/corbel/internal/problem"
+	"github.com/corbel-iam/corbel/internal/publish"
 	"github.com/corbel-iam/corbel/internal/route"
 	"github.com/corbel-iam/corbel/internal/source/raftsource"
 	"github.com/corbel-iam/corbel/internal/svid"
@@ -40,9 +42,11 @@ import (
 // Server is a node being put together, and then run.
 type Server struct {
 	Options
-	Log      *slog.Logger
-	Metrics  *prometheus.Registry
-	Internal route.Mux
+	Log              *slog.Logger
+	Metrics          *prometheus.Registry
+	Public, Internal route.Mux
+	// URL is where clients reach the public listener.
+	URL string
 	// PublicAddr and InternalAddr are the addresses as bound.
 	PublicAddr, InternalAddr net.Addr
 
@@ -62,7 +66,6 @@ type Server struct {
 	decisions        *journal.Journal
 	checks           *check.Handler
 	public, internal net.Listener
-	publicMux        *http.ServeMux
 	publicTLS        *tls.Config
 	listeners        []func(context.Context) error
 	jobs             []func(context.Context) error
@@ -74,7 +77,8 @@ type Server struct {
 // Open claims the data folder and the ports. The caller must Close the server.
 func Open(ctx context.Context, kind datadir.Kind, options Options, log *slog.Logger) (_ *Server, err error) {
 	s := &Server{
-		Options: options, Log: log, Metrics: prometheus.NewRegistry(), publicMux: http.NewServeMux(), Internal: route.Mux{ServeMux: http.NewServeMux(), Log: log},
+		Options: options, Log: log, Metrics: prometheus.NewRegistry(),
+		Public: route.Mux{ServeMux: http.NewServeMux(), Log: log, Public: true}, Internal: route.Mux{ServeMux: http.NewServeMux(), Log: log},
 		Unready: func() error { return nil }, BeforeStop: func(context.Context) {},
 	}
 	defer func() {
@@ -101,16 +105,19 @@ func Open(ctx context.Context, kind datadir.Kind, options Options, log *slog.Log
 		}
 		s.publicTLS = &tls.Config{Certificates: []tls.Certificate{cert}, NextProtos: protocols, MinVersion: tls.VersionTLS12}
 	}
-	if s.decisions, err = s.openJournal("decisions", s.DecisionLogSize, s.DecisionLogAge); err != nil {
+	if s.URL, err = s.publicURL(); err != nil {
 		return nil, err
 	}
-	if s.Guard.Audit, err = s.openJournal("audit", s.AuditLogSize, s.AuditLogAge); err != nil {
+	if s.decisions, err = s.OpenJournal("decisions", s.DecisionLogSize, s.DecisionLogAge); err != nil {
+		return nil, err
+	}
+	if s.Guard.Audit, err = s.OpenJournal("audit", s.AuditLogSize, s.AuditLogAge); err != nil {
 		return nil, err
 	}
 	s.Metrics.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
 	s.Internal.Handle("GET /metrics", promhttp.HandlerFor(s.Metrics, promhttp.HandlerOpts{}))
-	s.publicMux.HandleFunc("GET /healthz", func(w http.ResponseWriter, _ *http.Request) { _, _ = io.WriteString(w, "ok\n") })
-	s.publicMux.HandleFunc("GET /readyz", func(w http.ResponseWriter, _ *http.Request) {
+	s.Public.HandleFunc("GET /healthz", func(w http.ResponseWriter, _ *http.Request) { _, _ = io.WriteString(w, "ok\n") })
+	s.Public.HandleFunc("GET /readyz", func(w http.ResponseWriter, _ *http.Request) {
 		if err := s.Ready(); err != nil {
 			problem.From(err, log).Write(w)
 			return
@@ -136,7 +143,8 @@ func (s *Server) closeListener(l net.Listener) {
 	})
 }
 
-func (s *Server) openJournal(name string, size flags.Bytes, age time.Duration) (*journal.Journal, error) {
+// OpenJournal opens one of the node's logs.
+func (s *Server) OpenJournal(name string, size flags.Bytes, age time.Duration) (*journal.Journal, error) {
 	counter := func(metric, help string) prometheus.Counter {
 		return promauto.With(s.Metrics).NewCounter(prometheus.CounterOpts{Name: metric, Help: help, ConstLabels: prometheus.Labels{"log": name}})
 	}
@@ -178,6 +186,7 @@ func (s *Server) OpenNode(group string, st *store.Store, replica bool) (*cluster
 // caller must run s.Mesh.
 func (s *Server) Follow(node *cluster.Node, identity *svid.Identity, address string, renew func(context.Context) error) error {
 	s.Node, s.Client, s.Guard.Source = node, svid.NewClient(identity), raftsource.New(node)
+	s.Guard.Verifier = credential.NewVerifier()
 	s.OnClose(func() error { s.Client.Close(); return nil })
 	if err := s.Guard.Source.SetIndexed(!s.NoIndex); err != nil {
 		return fmt.Errorf("build the index: %w", err)
@@ -189,13 +198,15 @@ func (s *Server) Follow(node *cluster.Node, identity *svid.Identity, address str
 	})
 	s.Go(func(ctx context.Context) error { return s.keepIdentity(ctx, renew) })
 	s.checks = check.New(check.Config{
-		Source: s.Guard.Source, Decisions: s.decisions, Audit: s.Guard.Audit, Forward: s.forward,
+		Source: s.Guard.Source, Verifier: s.Guard.Verifier, Decisions: s.decisions, Audit: s.Guard.Audit, Forward: s.forward,
 		MaxStaleness: s.MaxStaleness, MinVersionWait: s.MinVersionWait, Metrics: s.Metrics, Log: s.Log,
 	})
 	s.Mesh.Register(s.Internal)
 	s.Mesh.Route(s.Internal, http.MethodPost, forwardPath, s.serveForwarded)
 	s.Internal.Handle("POST "+check.CheckPath, s.checks)
 	s.Internal.Handle("POST "+check.InspectPath, s.checks)
+	publisher := &publish.Publisher{Guard: s.Guard, Store: node.Store(), Identity: identity, MaxStaleness: s.MaxStaleness, PublicURL: s.URL}
+	publisher.Register(s.Public, s.Internal)
 	s.Internal.Route("GET "+NodePath, route.JSON(s.status))
 	s.Internal.Route("PUT "+IndexPath, route.JSON(s.setIndex))
 	s.Internal.Route("GET /debug/pprof/{name}", s.profile)

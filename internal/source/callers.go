@@ -1,6 +1,7 @@
 package source
 
 import (
+	"slices"
 	"strings"
 
 	"github.com/corbel-iam/corbel/internal/iam"
@@ -34,6 +35,19 @@ func newCallers(records []*iam.Caller) Callers {
 		}
 	}
 	return c
+}
+
+// With returns the sorted spiffe_id of each enabled record that matches.
+func (c Callers) With(match func(*iam.Caller) bool) (ids []string) {
+	for _, records := range [...]map[string]*Caller{c.exact, c.prefixes} {
+		for _, caller := range records {
+			if !bool(caller.Disabled) && match(caller.Caller) {
+				ids = append(ids, caller.SpiffeID)
+			}
+		}
+	}
+	slices.Sort(ids)
+	return ids
 }
 
 // Match returns the longest record that matches peer, or a caller_unknown

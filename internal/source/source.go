@@ -2,12 +2,13 @@
 package source
 
 import (
+	"cmp"
 	"context"
 	"time"
 
-	"github.com/corbel-iam/corbel/internal/credential"
 	"github.com/corbel-iam/corbel/internal/decide"
 	"github.com/corbel-iam/corbel/internal/iam"
+	"github.com/corbel-iam/corbel/internal/problem"
 )
 
 // Source is a replica of the state.
@@ -33,21 +34,24 @@ type View interface {
 	Close() error
 }
 
-// Trust is whose tokens count, and who may ask.
-type Trust struct {
-	Issuers credential.Issuers
-	Callers Callers
+// Fresh returns the lag of src at now, or a stale problem if that is unknown or past limit.
+func Fresh(src Source, now time.Time, limit time.Duration) (time.Duration, error) {
+	switch lag, ok := src.Lag(now); {
+	case !ok:
+		return 0, problem.New(problem.Stale, "this node has no state of known age yet")
+	case lag > limit:
+		return 0, problem.Newf(problem.Stale, "this node's state may be %s old, past the limit of %s", lag.Round(time.Millisecond), limit)
+	default:
+		return lag, nil
+	}
 }
 
-// NewTrust compiles records, which the caller must not change afterwards.
-func NewTrust(issuers []*iam.Issuer, callers []*iam.Caller) (*Trust, error) {
-	t := &Trust{Issuers: make(credential.Issuers, len(issuers)), Callers: newCallers(callers)}
-	for _, record := range issuers {
-		issuer, err := credential.NewIssuer(record)
-		if err != nil {
-			return nil, err
-		}
-		t.Issuers[record.Iss] = issuer
+// Read calls read on the present state. A failed read outranks whatever was concluded from it.
+func Read(src Source, read func(View) error) error {
+	view, err := src.Open()
+	if err != nil {
+		return err
 	}
-	return t, nil
+	err = read(view)
+	return cmp.Or(view.Close(), err)
 }

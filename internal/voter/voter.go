@@ -6,27 +6,29 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"iter"
 	"log/slog"
 	"net"
-	"os"
 	"slices"
+	"sync/atomic"
 	"time"
 
 	"github.com/corbel-iam/corbel/internal/api"
 	"github.com/corbel-iam/corbel/internal/cluster"
 	"github.com/corbel-iam/corbel/internal/cluster/mesh"
 	"github.com/corbel-iam/corbel/internal/cluster/store"
-	"github.com/corbel-iam/corbel/internal/control/apply"
 	"github.com/corbel-iam/corbel/internal/control/ca"
 	"github.com/corbel-iam/corbel/internal/control/commit"
+	"github.com/corbel-iam/corbel/internal/control/jwks"
 	"github.com/corbel-iam/corbel/internal/control/members"
 	"github.com/corbel-iam/corbel/internal/control/operator"
+	"github.com/corbel-iam/corbel/internal/control/records"
 	"github.com/corbel-iam/corbel/internal/control/secrets"
+	"github.com/corbel-iam/corbel/internal/control/signing"
+	"github.com/corbel-iam/corbel/internal/control/token"
 	"github.com/corbel-iam/corbel/internal/datadir"
-	"github.com/corbel-iam/corbel/internal/iam"
 	"github.com/corbel-iam/corbel/internal/problem"
 	"github.com/corbel-iam/corbel/internal/serve"
+	"github.com/corbel-iam/corbel/internal/source"
 	"github.com/corbel-iam/corbel/internal/source/schema"
 	"github.com/corbel-iam/corbel/internal/svid"
 )
@@ -41,13 +43,13 @@ type Options struct {
 	TrustDomain   string        `help:"At the first start: the built-in CA's trust domain." default:"corbel.local" placeholder:"NAME"`
 	Hosts         []string      `help:"Further names and addresses for this node's certificate, for clients that check them." placeholder:"HOST"`
 	CallerClasses []string      `help:"Traffic classes that callers may have, beyond core and integration." placeholder:"CLASS"`
+
+	TokenAudience string        `help:"The aud of Corbel's tokens; at first, corbel." placeholder:"NAME"`
+	JWKSInterval  time.Duration `name:"jwks-interval" help:"How often the keys at an issuer's jwks_uri are fetched." default:"1m"`
 }
 
-const (
-	choreInterval = 200 * time.Millisecond
-	// leaveWait is how long a removed voter stays, for the secrets group to drop it with its help.
-	leaveWait = 5 * time.Second
-)
+// leaveWait is how long a removed voter stays, for the secrets group to drop it with its help.
+const leaveWait = 5 * time.Second
 
 type voter struct {
 	*serve.Server
@@ -56,6 +58,9 @@ type voter struct {
 	vault   *secrets.Vault
 	ca      *ca.Keeper
 	members *members.Cluster
+	keys    *signing.Keeper
+	// established means that this node has led, and brought the state up to its release.
+	established atomic.Bool
 }
 
 // Run runs a voter until ctx ends. It calls started once the ports are bound.
@@ -77,22 +82,44 @@ func Run(ctx context.Context, options Options, log *slog.Logger, started func(*s
 		return err
 	}
 	v.connect()
-	api.Register(s.Internal, &operator.Service{
-		Guard: s.Guard, Writer: v.vault.Authz, Vault: v.vault, CA: v.ca, Members: v.members, Classes: options.CallerClasses,
-	})
+	if err := v.addServices(); err != nil {
+		return err
+	}
 	started(s)
 	return s.Run(ctx)
 }
 
 func advertised(flag string, bound net.Addr) (string, error) {
-	host, port, err := net.SplitHostPort(cmp.Or(flag, bound.String()))
-	if ip := net.ParseIP(host); err == nil && flag == "" && ip.IsUnspecified() {
-		host, err = os.Hostname()
+	if flag == "" {
+		return serve.Reachable(bound)
 	}
-	if err != nil || host == "" {
+	if host, _, err := net.SplitHostPort(flag); err != nil || host == "" {
 		return "", fmt.Errorf("--advertise: %q is not of the form HOST:PORT", flag)
 	}
-	return net.JoinHostPort(host, port), nil
+	return flag, nil
+}
+
+// addServices puts the control plane's services behind their routes, and their chores in the leader's hands.
+func (v *voter) addServices() error {
+	issued, err := v.OpenJournal("tokens", v.AuditLogSize, v.AuditLogAge)
+	if err != nil {
+		return err
+	}
+	writer := &records.Writer{Writer: v.vault.Authz, Source: v.Guard.Source, Audit: v.Guard.Audit}
+	fetcher := jwks.NewFollower(v.vault.Authz, v.Metrics)
+	tokens := &token.Service{Guard: v.Guard, Records: writer, Keys: v.keys, Fetcher: fetcher, Issued: issued}
+	api.Register(v.Internal, &operator.Service{
+		Guard: v.Guard, Writer: writer, Keys: v.keys, Fetcher: fetcher, Vault: v.vault, CA: v.ca, Members: v.members, Classes: v.options.CallerClasses,
+	})
+	api.RegisterTokens(v.Public, v.Internal, tokens)
+
+	v.whileLeading("look after the signing keys", time.Minute, v.keys.Upkeep)
+	v.whileLeading("sweep expired revocations", time.Second, tokens.Sweep)
+	v.whileLeading("fetch issuers' keys", v.options.JWKSInterval, func(ctx context.Context) error {
+		_, err := fetcher.Refresh(ctx, false)
+		return err
+	})
+	return nil
 }
 
 // connect joins both groups to the other voters.
@@ -123,7 +150,7 @@ func (v *voter) connect() {
 	}
 	v.Go(sealed.Run)
 	v.Go(v.members.Run)
-	v.Go(v.doChores)
+	v.Go(v.settleIn)
 	v.Go(func(ctx context.Context) error {
 		err := v.Mesh.Run(ctx)
 		if problem.Is(err, problem.Barred) && group.Status().Votes() && v.members.Secrets.Yield(ctx) == nil {
@@ -140,36 +167,10 @@ func (v *voter) unready() error {
 	if !v.Node.Status().Votes() || !v.vault.Writer().Node.Status().Votes() || !v.vault.HasKey() {
 		return problem.New(problem.Unavailable, "this voter is still joining")
 	}
+	if _, keys := v.Node.Store().Peek(schema.OwnIssuer); !keys || v.Node.Status().Leads() && !v.established.Load() {
+		return source.ErrNoKeys
+	}
 	return nil
-}
-
-// doChores fetches a tier key that this node has missed and, the first time
-// that it leads, brings the built-in records up to its release.
-func (v *voter) doChores(ctx context.Context) error {
-	builtinsDone := false
-	for ticks := time.Tick(choreInterval); ; {
-		select {
-		case <-ctx.Done():
-			return nil
-		case <-ticks:
-		}
-		if v.vault.Writer().Node.Status().ID != 0 && !v.vault.HasKey() {
-			v.members.ShareKeys(ctx)
-		}
-		if !builtinsDone && v.Node.Status().Leads() {
-			_, err := v.vault.Authz.Update(ctx, false, planBuiltins)
-			builtinsDone = err == nil
-		}
-	}
-}
-
-// planBuiltins is the one write that needs no authority, since it gives the first.
-func planBuiltins(r store.Reader) (iter.Seq[store.Op], error) {
-	plan, err := apply.Builtins().Plan(r, iam.InstantOf(time.Now()))
-	if err != nil {
-		return nil, err
-	}
-	return plan.Ops(), nil
 }
 
 // openState opens both groups, founding them if this node has no cluster to
@@ -195,6 +196,7 @@ func (v *voter) openState(ctx context.Context) (*svid.Identity, error) {
 		}
 	}
 	v.vault = &secrets.Vault{Keyring: keyring, Authz: commit.NewWriter(nodes[0]), Group: commit.NewWriter(nodes[1]), Share: func(context.Context) bool { return false }}
+	v.keys = &signing.Keeper{Authz: v.vault.Authz, Vault: v.vault, Lead: 2 * v.MaxStaleness}
 	v.ca = &ca.Keeper{Authz: v.vault.Authz, Vault: v.vault}
 	if _, single := authz.Peek(schema.SingleGroup); v.options.SingleGroup && !single && nodes[0].Status().ID != 0 {
 		return nil, errors.New("--single-group: this cluster was founded with two groups")

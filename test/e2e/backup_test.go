@@ -6,7 +6,6 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
-	"strings"
 	"testing"
 
 	"github.com/corbel-iam/corbel/internal/check"
@@ -168,9 +167,11 @@ func secretsOf(t *testing.T, dir datadir.Dir) (sealed, plain [][]byte) {
 		vault := secrets.Vault{Keyring: ring, Authz: w, Group: w}
 		testkit.OK(t, st.Read(func(snap *store.Snapshot) error {
 			for key, value := range snap.Scan(store.Prefix("ys")) {
-				// The second line of a key's PEM is the private part.
-				lines := strings.Split(string(testkit.Must(vault.Get(t.Context(), key[2:]))), "\n")
-				sealed, plain = append(sealed, []byte(value)), append(plain, []byte(lines[2]))
+				secret := testkit.Must(vault.Get(t.Context(), key[2:]))
+				if bytes.HasPrefix(secret, []byte("-----BEGIN")) { // its second line is the private part
+					secret = bytes.Split(secret, []byte("\n"))[2]
+				}
+				sealed, plain = append(sealed, []byte(value)), append(plain, secret)
 			}
 			return nil
 		}))
@@ -199,7 +200,7 @@ func TestAReplicaHoldsNoSecrets(t *testing.T) {
 			}
 
 			sealed, plain := secretsOf(t, datadir.Dir(s.dir))
-			if len(sealed) != 2 || !bytes.Contains(everything(t, datadir.Dir(s.dir)), sealed[0]) {
+			if len(sealed) != 4 || !bytes.Contains(everything(t, datadir.Dir(s.dir)), sealed[0]) {
 				t.Fatalf("the voter has %d secrets, or the search cannot find them", len(sealed))
 			}
 			for _, replica := range []*server{early, late, restored} {

@@ -18,6 +18,7 @@ import (
 	"github.com/corbel-iam/corbel/internal/check"
 	"github.com/corbel-iam/corbel/internal/control/operator"
 	"github.com/corbel-iam/corbel/internal/iam"
+	"github.com/corbel-iam/corbel/internal/route"
 	"github.com/corbel-iam/corbel/internal/testkit"
 )
 
@@ -258,7 +259,7 @@ func (r *faultRun) read(ctx context.Context, node string, c *client, register in
 		role := parse[struct {
 			Name string `json:"name"`
 		}](got.body)
-		r.addRead(registerRead{during, register, role.Name, indexOf(parse[iam.Version](got.header.Get(api.VersionHeader)))})
+		r.addRead(registerRead{during, register, role.Name, indexOf(parse[iam.Version](got.header.Get(route.VersionHeader)))})
 	}
 	return ok
 }

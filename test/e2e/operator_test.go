@@ -15,6 +15,7 @@ import (
 	"github.com/corbel-iam/corbel/internal/control/operator"
 	"github.com/corbel-iam/corbel/internal/iam"
 	"github.com/corbel-iam/corbel/internal/problem"
+	"github.com/corbel-iam/corbel/internal/route"
 	"github.com/corbel-iam/corbel/internal/testkit"
 )
 
@@ -67,7 +68,7 @@ func TestTheEvaluatorGuardsTheOperatorAPI(t *testing.T) {
 	ada.ok(get, api.ExportPath, "")
 	ada.refused(put, "/v4/domains", `{"id":"new"}`, 403, problem.NotPermitted)
 	s.apply(`{"kind":"grant","actor":"user:ada","role_id":"corbel-operator","target":"system"}`)
-	version := ada.ok(put, "/v4/domains", `{"id":"hers"}`).header.Get(api.VersionHeader)
+	version := ada.ok(put, "/v4/domains", `{"id":"hers"}`).header.Get(route.VersionHeader)
 	s.apply(`{"kind":"user","id":"ada","domain_id":"default","enabled":false}`)
 	ada.refused(get, api.ExportPath, "", 403, problem.NotPermitted)
 	contains(t, s.log("audit"), `"event":"refused","caller":"spiffe://corbel.local/stranger"`,

@@ -47,7 +47,7 @@ func TestTheDataFolder(t *testing.T) {
 	s.apply(`{"kind":"domain","id":"still-serving"}`)
 	s.stop()
 	fails("no server is running", "export", "--data", s.dir)
-	testkit.OK(t, os.WriteFile(filepath.Join(s.dir, "FORMAT"), []byte("2\n"), 0o600))
+	testkit.OK(t, os.WriteFile(filepath.Join(s.dir, "FORMAT"), []byte("99 voter\n"), 0o600))
 	fails("run a newer release", again...)
 }
 

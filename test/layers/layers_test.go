@@ -29,6 +29,7 @@ var (
 		{"cmd/corbel-dataplane"},
 		{"internal/replica"},
 		{"internal/serve"},
+		{"internal/publish"},
 		{"internal/check", "internal/authority"},
 		{"internal/source"},
 		{"internal/cluster"},

@@ -67,6 +67,21 @@ func Builtins() *Batch {
 	return b
 }
 
+// BatchOf returns a batch of a few records.
+func BatchOf(changes ...iam.Change) *Batch {
+	b := NewBatch(nil)
+	for _, c := range changes {
+		b.Add(c)
+	}
+	return b
+}
+
+// Has reports whether a batch that has been planned holds a record of a kind.
+func (b *Batch) Has(kind iam.Kind) bool {
+	i, _ := slices.BinarySearchFunc(b.items, schema.OfKind(kind).Start, func(it item, key string) int { return strings.Compare(it.key, key) })
+	return i < len(b.items) && schema.KindOf(b.items[i].key) == kind
+}
+
 // Bulk reports that the batch is too large to be planned beside other writes.
 func (b *Batch) Bulk() bool { return len(b.full) > 0 }
 

@@ -52,7 +52,10 @@ func (b *Batch) Plan(r store.Reader, now iam.Instant) (*Plan, error) {
 		p.checkProjects()
 		p.checkRoles()
 		p.checkOperations()
+		p.checkIssuers()
+		p.checkPosture()
 	}
+	plan.queued = p.feed()
 	if err := cmp.Or(r.Err(), p.err, b.report(&p.faults)); err != nil {
 		return nil, err
 	}

@@ -1,7 +1,6 @@
 package apply
 
 import (
-	"crypto/rand"
 	"iter"
 	"maps"
 	"slices"
@@ -27,7 +26,9 @@ func (c Counts) Changed() int { return c.Created + c.Updated + c.Deleted }
 type Plan struct {
 	Counts
 	changes []change
-	links   map[string]*referent
+	// queued is operations, in order, whose keys lie between the records and the links.
+	queued []store.Op
+	links  map[string]*referent
 }
 
 func (p *Plan) count() {
@@ -64,6 +65,11 @@ func (p *Plan) Ops() iter.Seq[store.Op] {
 				return
 			}
 		}
+		for _, op := range p.queued {
+			if !yield(op) {
+				return
+			}
+		}
 		var froms []string
 		for _, to := range slices.Sorted(maps.Keys(p.links)) {
 			// The keys lie all over memory, and a loop that only fetches them overlaps its waits.
@@ -79,7 +85,7 @@ func (p *Plan) Ops() iter.Seq[store.Op] {
 			}
 		}
 		for _, epoch := range slices.Sorted(maps.Keys(epochs)) {
-			if !yield(store.Op{Key: epoch, Value: rand.Text()}) {
+			if !yield(schema.NewEpoch(epoch)) {
 				return
 			}
 		}

@@ -44,13 +44,14 @@ var errNoLeader = problem.New(problem.Unavailable, "this node cannot reach a lea
 
 // View calls read on a state that holds every write acknowledged so far.
 func (w *Writer) View(ctx context.Context, read func(*store.Snapshot) error) error {
-	if err := w.barrier(ctx); err != nil {
+	if err := w.Barrier(ctx); err != nil {
 		return err
 	}
 	return w.Node.Store().Read(read)
 }
 
-func (w *Writer) barrier(ctx context.Context) error {
+// Barrier waits until this node holds every write acknowledged so far.
+func (w *Writer) Barrier(ctx context.Context) error {
 	if w.Node.Barrier(ctx) != nil {
 		return errNoLeader
 	}
@@ -125,7 +126,7 @@ func (w *Writer) attempt(ctx context.Context, alone, current bool, plan Plan) (u
 
 // awaitTurn waits until this node is up to date, and no other write holds the stage.
 func (w *Writer) awaitTurn(ctx context.Context) error {
-	for err := w.barrier(ctx); ; {
+	for err := w.Barrier(ctx); ; {
 		var next uint64
 		if err == nil {
 			err = w.Node.Store().Read(func(snap *store.Snapshot) error {
@@ -150,4 +151,26 @@ func Put(ops ...store.Op) iter.Seq[store.Op] {
 		return nil
 	}
 	return slices.Values(slices.SortedFunc(slices.Values(ops), func(a, b store.Op) int { return cmp.Compare(a.Key, b.Key) }))
+}
+
+// sweepBatch is how many keys Delete removes in one entry.
+const sweepBatch = 1000
+
+// Delete removes keys that no link refers to, in batches. still, unless nil, has the last word on each.
+func (w *Writer) Delete(ctx context.Context, keys []string, still func(r store.Reader, key string) bool) error {
+	for batch := range slices.Chunk(keys, sweepBatch) {
+		_, err := w.Update(ctx, false, func(r store.Reader) (iter.Seq[store.Op], error) {
+			var ops []store.Op
+			for _, key := range batch {
+				if still == nil || still(r, key) {
+					ops = append(ops, store.Op{Key: key, Delete: true})
+				}
+			}
+			return Put(ops...), nil
+		})
+		if err != nil {
+			return err
+		}
+	}
+	return nil
 }

@@ -51,7 +51,7 @@ func (s *Service) Backup(ctx context.Context, by svid.Peer, begin func(iam.Versi
 			begin(version)
 			return backup.Write(w, takenAt, groups...)
 		}
-		if s.Vault.Writer() == s.Writer {
+		if s.Vault.Writer() == s.Writer.Writer {
 			return write(authz)
 		}
 		// The secrets are read second, as they are written first: every record finds its own.

@@ -16,6 +16,8 @@ type Result struct {
 	// one it was tried on.
 	Version iam.Version `json:"version"`
 	apply.Counts
+	// Warnings says what is amiss although the write took effect.
+	Warnings []string `json:"warnings,omitzero"`
 	// Changes is given for a dry run.
 	Changes []apply.Difference `json:"changes,omitzero"`
 }

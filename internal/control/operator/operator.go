@@ -9,9 +9,11 @@ import (
 	"github.com/corbel-iam/corbel/internal/authority"
 	"github.com/corbel-iam/corbel/internal/cluster/store"
 	"github.com/corbel-iam/corbel/internal/control/ca"
-	"github.com/corbel-iam/corbel/internal/control/commit"
+	"github.com/corbel-iam/corbel/internal/control/jwks"
 	"github.com/corbel-iam/corbel/internal/control/members"
+	"github.com/corbel-iam/corbel/internal/control/records"
 	"github.com/corbel-iam/corbel/internal/control/secrets"
+	"github.com/corbel-iam/corbel/internal/control/signing"
 	"github.com/corbel-iam/corbel/internal/iam"
 	"github.com/corbel-iam/corbel/internal/svid"
 )
@@ -19,7 +21,9 @@ import (
 // Service is the operator API of one voter.
 type Service struct {
 	authority.Guard
-	Writer  *commit.Writer
+	Writer  *records.Writer
+	Keys    *signing.Keeper
+	Fetcher *jwks.Follower
 	Vault   *secrets.Vault
 	CA      *ca.Keeper
 	Members *members.Cluster

@@ -2,7 +2,6 @@ package operator
 
 import (
 	"context"
-	"encoding/base64"
 	"iter"
 	"slices"
 
@@ -11,14 +10,9 @@ import (
 	"github.com/corbel-iam/corbel/internal/control/apply"
 	"github.com/corbel-iam/corbel/internal/iam"
 	"github.com/corbel-iam/corbel/internal/problem"
+	"github.com/corbel-iam/corbel/internal/route"
 	"github.com/corbel-iam/corbel/internal/source/schema"
 	"github.com/corbel-iam/corbel/internal/svid"
-)
-
-// The size of a page.
-const (
-	DefaultPage = 100
-	MaxPage     = 1000
 )
 
 type exportEvent struct {
@@ -72,15 +66,14 @@ type Query struct {
 	// most selective first.
 	RefersTo []string
 	// Name, unless empty, is the name that each result must have.
-	Name   string
-	Cursor string
-	Limit  int
+	Name string
+	route.Page
 }
 
 // Page is one page of a listing.
 type Page struct {
 	Records []iam.Change
-	// Next is the cursor of the next page; it is empty on the last.
+	// Next is the key of the last record, if more follow.
 	Next    string
 	Version iam.Version
 }
@@ -88,13 +81,12 @@ type Page struct {
 // List returns a page of records. Pages follow the order of an export, so a
 // record that exists throughout a listing is on exactly one of them.
 func (s *Service) List(ctx context.Context, by svid.Peer, q Query) (page Page, err error) {
-	after, err := base64.RawURLEncoding.DecodeString(q.Cursor)
-	if err != nil || q.Cursor != "" && schema.KindOf(string(after)) != q.Kind {
-		return Page{}, problem.New(problem.BadRequest, "cursor is not one that this listing returned")
+	if q.After != "" && schema.KindOf(q.After) != q.Kind {
+		return Page{}, route.ErrCursor
 	}
 	err = s.view(ctx, by, iam.OpStateRead, func(snap *store.Snapshot) error {
 		page.Version = s.Source.Version(snap.Applied().Index)
-		for key, value := range q.candidates(snap, schema.OfKind(q.Kind).After(string(after))) {
+		for key, value := range q.candidates(snap, schema.OfKind(q.Kind).After(q.After)) {
 			record, err := schema.Decode(key, value)
 			refs, _ := schema.Refs(nil, key, value) // it fails only where Decode does
 			switch {
@@ -102,7 +94,7 @@ func (s *Service) List(ctx context.Context, by svid.Peer, q Query) (page Page, e
 				return err
 			case !q.matches(record, refs):
 			case len(page.Records) == q.Limit:
-				page.Next = base64.RawURLEncoding.EncodeToString([]byte(schema.Key(page.Records[q.Limit-1].Record)))
+				page.Next = schema.Key(page.Records[q.Limit-1].Record)
 				return nil
 			default:
 				page.Records = append(page.Records, iam.Change{Record: record})

@@ -43,10 +43,11 @@ func compilePolicy(r store.Reader) (*decide.Policy, error) {
 }
 
 func compileTrust(r store.Reader) (*source.Trust, error) {
-	issuers, issuersErr := schema.All[*iam.Issuer](r, schema.OfKind(iam.KindIssuer))
+	own, ownErr := schema.ReadJSON[iam.OwnIssuer](r, schema.OwnIssuer)
+	issuers, issuersErr := schema.Issuers(r)
 	callers, callersErr := schema.All[*iam.Caller](r, schema.OfKind(iam.KindCaller))
-	trust, err := source.NewTrust(issuers, callers)
-	return trust, cmp.Or(issuersErr, callersErr, err)
+	trust, err := source.NewTrust(own, issuers, callers)
+	return trust, cmp.Or(ownErr, issuersErr, callersErr, err)
 }
 
 // compiled keeps a value for as long as the epoch it was made in stands.

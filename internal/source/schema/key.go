@@ -8,6 +8,7 @@
 package schema
 
 import (
+	"crypto/rand"
 	"errors"
 	"fmt"
 	"slices"
@@ -30,6 +31,8 @@ const (
 	tagRevocation   = "J" // tagToken or the key of the user
 	tagIssuer       = "K"
 	tagCaller       = "L"
+	tagService      = "M"
+	tagEndpoint     = "N"
 
 	tagSystem     = "@"
 	tagPermission = "P"
@@ -48,6 +51,9 @@ const (
 	TrustEpoch  = "ztrust"  // issuers and callers
 )
 
+// NewEpoch returns the operation that changes an epoch.
+func NewEpoch(epoch string) store.Op { return store.Op{Key: epoch, Value: rand.Text()} }
+
 // Other keys of the authorization group.
 const (
 	// Bundle is the built-in CA's roots in PEM, the one that signs first, and
@@ -59,7 +65,7 @@ const (
 )
 
 // Records is the range of all records.
-var Records = store.Range{Start: tagDomain, End: store.Prefix(tagCaller).End}
+var Records = store.Range{Start: tagDomain, End: OfKind(iam.Kinds[len(iam.Kinds)-1]).End}
 
 // OfKind is the range of the records of a kind.
 func OfKind(kind iam.Kind) store.Range {
@@ -129,6 +135,10 @@ func Key(record iam.Record) string {
 		return tagIssuer + r.Iss
 	case *iam.Caller:
 		return tagCaller + r.SpiffeID
+	case *iam.Service:
+		return tagService + r.ID
+	case *iam.Endpoint:
+		return tagEndpoint + r.ID
 	}
 	panic(fmt.Sprintf("schema: no key for %T", record))
 }
@@ -175,6 +185,10 @@ func Identify(key string) (iam.Record, error) {
 		return &iam.Issuer{Iss: id}, nil
 	case tagCaller:
 		return &iam.Caller{SpiffeID: id}, nil
+	case tagService:
+		return &iam.Service{ID: id}, nil
+	case tagEndpoint:
+		return &iam.Endpoint{ID: id}, nil
 	}
 	return nil, errMalformed
 }

@@ -67,6 +67,8 @@ func refsOf(refs []Ref, record iam.Record) []Ref {
 	case *iam.Caller:
 		targets("targets", r.Targets...)
 		ids("user_id", tagUser, r.UserID)
+	case *iam.Endpoint:
+		ids("service_id", tagService, r.ServiceID)
 	}
 	return refs
 }

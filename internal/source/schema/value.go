@@ -2,6 +2,7 @@ package schema
 
 import (
 	"encoding/binary"
+	"iter"
 
 	"github.com/go-json-experiment/json"
 
@@ -75,15 +76,46 @@ func DecodeAs[R iam.Record](key, value string) (R, error) {
 	return typed, err
 }
 
+// Each yields the records in span, which holds one kind.
+func Each[R iam.Record](r store.Reader, span store.Range) iter.Seq2[R, error] {
+	return func(yield func(R, error) bool) {
+		for key, value := range r.Scan(span) {
+			if !yield(DecodeAs[R](key, value)) {
+				return
+			}
+		}
+	}
+}
+
 // All reads every record in span, which holds one kind.
 func All[R iam.Record](r store.Reader, span store.Range) ([]R, error) {
 	var records []R
-	for key, value := range r.Scan(span) {
-		record, err := DecodeAs[R](key, value)
+	for record, err := range Each[R](r, span) {
 		if err != nil {
 			return nil, err
 		}
 		records = append(records, record)
 	}
 	return records, r.Err()
+}
+
+// Get reads the stored version of the record that identity identifies, or returns nil.
+func Get[R iam.Record](r store.Reader, identity R) (record R, _ error) {
+	key := Key(identity)
+	if value, ok := r.Get(key); ok {
+		return DecodeAs[R](key, value)
+	}
+	return record, r.Err()
+}
+
+// Referring yields, in order, the records within span that refer to the one under key.
+func Referring[R iam.Record](r store.Reader, key string, span store.Range) iter.Seq2[R, error] {
+	return func(yield func(R, error) bool) {
+		for from := range Referrers(r, key, span) {
+			value, _ := r.Get(from)
+			if !yield(DecodeAs[R](from, value)) {
+				return
+			}
+		}
+	}
 }

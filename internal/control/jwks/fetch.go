@@ -1,0 +1,55 @@
+// Package jwks fetches other issuers' public keys, so that replicas never call out.
+package jwks
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"time"
+
+	"github.com/go-json-experiment/json/jsontext"
+
+	"github.com/corbel-iam/corbel/internal/credential"
+	"github.com/corbel-iam/corbel/internal/iam"
+)
+
+const (
+	maxBytes = 1 << 20
+	// Timeout bounds one request to a provider.
+	Timeout      = 5 * time.Second
+	maxRedirects = 3
+)
+
+// Client calls providers. It follows no redirect to an address that is not secure.
+var Client = &http.Client{Timeout: Timeout, CheckRedirect: func(next *http.Request, via []*http.Request) error {
+	if len(via) > maxRedirects {
+		return errors.New("too many redirects")
+	}
+	if err := iam.CheckSecureURL(next.URL.String()); err != nil || next.URL.Scheme != via[0].URL.Scheme && next.URL.Scheme != "https" {
+		return errors.New("a redirect leads away from https")
+	}
+	return nil
+}}
+
+// Fetch returns the usable keys that are published at uri.
+func Fetch(ctx context.Context, uri string) (jsontext.Value, error) {
+	req, err := http.NewRequestWithContext(ctx, http.MethodGet, uri, nil)
+	if err != nil {
+		return nil, err
+	}
+	resp, err := Client.Do(req)
+	if err != nil {
+		return nil, err
+	}
+	defer resp.Body.Close()
+	if resp.StatusCode != http.StatusOK {
+		return nil, fmt.Errorf("%s answers %d", uri, resp.StatusCode)
+	}
+	body, err := io.ReadAll(http.MaxBytesReader(nil, resp.Body, maxBytes))
+	if err != nil {
+		return nil, fmt.Errorf("read up to %d bytes from %s: %w", maxBytes, uri, err)
+	}
+	return credential.UsableKeys(body)
+}

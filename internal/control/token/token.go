@@ -1,0 +1,82 @@
+// Package token issues and revokes Corbel's own tokens, and keeps users'
+// service grants. A token that is made from another credential is never wider,
+// never outlives it, and dies with it.
+package token
+
+import (
+	"fmt"
+	"sync"
+
+	"github.com/go-json-experiment/json/jsontext"
+
+	"github.com/corbel-iam/corbel/internal/authority"
+	"github.com/corbel-iam/corbel/internal/control/jwks"
+	"github.com/corbel-iam/corbel/internal/control/records"
+	"github.com/corbel-iam/corbel/internal/control/signing"
+	"github.com/corbel-iam/corbel/internal/iam"
+	"github.com/corbel-iam/corbel/internal/journal"
+)
+
+// Service is the token endpoint of one voter.
+type Service struct {
+	authority.Guard
+	Records *records.Writer
+	Keys    *signing.Keeper
+	Fetcher *jwks.Follower
+	// Issued is the log of tokens. It holds their ids, never the tokens.
+	Issued *journal.Journal
+
+	// revoking has this node's revocations take turns, as they would all
+	// contend for the head of the feed.
+	revoking sync.Mutex
+}
+
+// Error is a refusal of RFC 6749, section 5.2. Its text never quotes a token.
+type Error struct {
+	Code        string `json:"error"`
+	Description string `json:"error_description"`
+}
+
+func (e *Error) Error() string { return e.Description }
+
+// The codes of an Error.
+const (
+	InvalidRequest       = "invalid_request"
+	InvalidClient        = "invalid_client"
+	InvalidGrant         = "invalid_grant"
+	InvalidScope         = "invalid_scope"
+	InvalidTarget        = "invalid_target"
+	UnauthorizedClient   = "unauthorized_client"
+	UnsupportedGrantType = "unsupported_grant_type"
+)
+
+// Refuse returns an *Error.
+func Refuse(code, format string, args ...any) error {
+	return &Error{code, fmt.Sprintf(format, args...)}
+}
+
+// Options narrows a token.
+type Options struct {
+	// Audiences names the services that the token is for; with none, it is for
+	// those that its parent is for.
+	Audiences    []string          `json:"audience,omitempty"`
+	Restrictions *iam.Restrictions `json:"restrictions,omitzero"`
+	// ChainAssertion asks for a chain assertion too.
+	ChainAssertion bool `json:"chain_assertion,omitzero"`
+	// ExpiresIn, unless zero, shortens the token's life to so many seconds.
+	ExpiresIn uint32 `json:"expires_in,omitzero"`
+}
+
+// AccessToken is the RFC 8693 type of Corbel's tokens.
+const AccessToken = "urn:ietf:params:oauth:token-type:access_token"
+
+// Reply is a token, as RFC 8693 returns it.
+type Reply struct {
+	AccessToken     string `json:"access_token"`
+	IssuedTokenType string `json:"issued_token_type"`
+	TokenType       string `json:"token_type"`
+	ExpiresIn       int64  `json:"expires_in"`
+	ChainAssertion  string `json:"chain_assertion,omitzero"`
+	// Version is a min_version at which a replica knows all that the token rests on.
+	Version jsontext.Value `json:"version"`
+}
