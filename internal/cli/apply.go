@@ -39,6 +39,11 @@ func (c *applyCommand) Run(ctx context.Context, out io.Writer) error {
 	if c.DryRun {
 		return printChanges(out, result)
 	}
+	return printWritten(out, result)
+}
+
+// printWritten prints the version of a write, and its counts on standard error.
+func printWritten(out io.Writer, result operator.Result) error {
 	fmt.Fprintf(os.Stderr, "%d created, %d updated, %d deleted, %d unchanged\n", result.Created, result.Updated, result.Deleted, result.Unchanged)
 	return printJSON(out, struct {
 		Version iam.Version `json:"version"`
@@ -87,6 +92,7 @@ func printChanges(out io.Writer, result operator.Result) error {
 	if more := result.Changed() - len(result.Changes); more > 0 {
 		fmt.Fprintf(text, "... and %d more\n", more)
 	}
+	printAccess(text, result.Access)
 	fmt.Fprintf(text, "Dry run: %d to create, %d to update, %d to delete, %d unchanged.\n", result.Created, result.Updated, result.Deleted, result.Unchanged)
 	return text.Flush()
 }

@@ -16,8 +16,9 @@ type Result struct {
 	// one it was tried on.
 	Version iam.Version `json:"version"`
 	apply.Counts
-	// Changes is given for a dry run.
+	// Changes and Access are given for a dry run.
 	Changes []apply.Difference `json:"changes,omitzero"`
+	Access  apply.Access       `json:"access,omitzero"`
 }
 
 // DryRun checks a batch and says what it would change.
@@ -29,7 +30,10 @@ func (s *Service) DryRun(ctx context.Context, by svid.Peer, batch *apply.Batch) 
 			return err
 		}
 		result = Result{Version: s.Source.Version(snap.Applied().Index), Counts: plan.Counts}
-		result.Changes, err = plan.Differences(MaxPreviewed)
+		if result.Changes, err = plan.Differences(MaxPreviewed); err != nil {
+			return err
+		}
+		result.Access, err = plan.Access(snap)
 		return err
 	})
 	return result, err
