@@ -40,6 +40,8 @@ type commands struct {
 	Secrets struct {
 		RotateKey rotateKeyCommand `cmd:"" help:"Seal every secret under a new tier key, or finish doing so."`
 	} `cmd:"" help:"Manage sealed secrets."`
+	Operations operationsCommands `cmd:"" help:"Register a service's operations."`
+
 	Backup  backupCommand  `cmd:"" help:"Write a consistent backup of a running cluster."`
 	Restore restoreCommand `cmd:"" help:"Fill an empty data folder from a backup."`
 }
