@@ -18,8 +18,9 @@ type Result struct {
 	apply.Counts
 	// Warnings says what is amiss although the write took effect.
 	Warnings []string `json:"warnings,omitzero"`
-	// Changes is given for a dry run.
+	// Changes and Access are given for a dry run.
 	Changes []apply.Difference `json:"changes,omitzero"`
+	Access  apply.Access       `json:"access,omitzero"`
 }
 
 // DryRun checks a batch and says what it would change.
@@ -31,7 +32,10 @@ func (s *Service) DryRun(ctx context.Context, by svid.Peer, batch *apply.Batch) 
 			return err
 		}
 		result = Result{Version: s.Source.Version(snap.Applied().Index), Counts: plan.Counts}
-		result.Changes, err = plan.Differences(MaxPreviewed)
+		if result.Changes, err = plan.Differences(MaxPreviewed); err != nil {
+			return err
+		}
+		result.Access, err = plan.Access(snap)
 		return err
 	})
 	return result, err
