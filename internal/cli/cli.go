@@ -48,6 +48,8 @@ type commands struct {
 	} `cmd:"" help:"Manage sealed secrets."`
 	Operations operationsCommands `cmd:"" help:"Register a service's operations."`
 
+	Inquiry inquiryCommands `embed:""`
+
 	Backup  backupCommand  `cmd:"" help:"Write a consistent backup of a running cluster."`
 	Restore restoreCommand `cmd:"" help:"Fill an empty data folder from a backup."`
 }

@@ -1,0 +1,4 @@
+package cli
+
+// inquiryCommands look into decisions, and change nothing.
+type inquiryCommands struct{}
