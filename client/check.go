@@ -1,0 +1,121 @@
+package client
+
+import (
+	"context"
+	"errors"
+	"time"
+)
+
+// Check decides one operation. A denial is a Decision like any other; the error
+// is always a [*Refusal].
+func (c *Client) Check(ctx context.Context, who Subject, target Target, operation string) (Decision, error) {
+	decisions, err := c.Batch(ctx, who, []Question{{target, operation}})
+	if err != nil {
+		return Decision{}, err
+	}
+	return decisions[0], nil
+}
+
+// Require returns nil if the operation is allowed, and otherwise a [*Denial] or a [*Refusal].
+func (c *Client) Require(ctx context.Context, who Subject, target Target, operation string) error {
+	decision, err := c.Check(ctx, who, target, operation)
+	if err != nil {
+		return err
+	}
+	return decision.Err()
+}
+
+// Filter returns, in order, the items on whose own owner the operation is
+// allowed. It asks about each owner once, as [Client.Batch] does.
+//
+// The error is a [*Refusal], or a [*Denial] if the credential is invalid or the
+// operation unknown, so that neither passes for an empty page. No items come with an error.
+func Filter[Items ~[]Item, Item any](ctx context.Context, c *Client, who Subject, operation string, items Items, owner func(Item) Target) (Items, error) {
+	questions := make([]Question, len(items))
+	for i, item := range items {
+		questions[i] = Question{owner(item), operation}
+	}
+	decisions, err := c.Batch(ctx, who, questions)
+	if err != nil {
+		return nil, err
+	}
+	kept := Items{}
+	for i, d := range decisions {
+		if d.Allowed {
+			kept = append(kept, items[i])
+		} else if d.Reason == CredentialInvalid || d.Reason == UnknownOperation {
+			return nil, d.Err()
+		}
+	}
+	return kept, nil
+}
+
+// Batch decides all the questions, in order, or none: the error is always a [*Refusal].
+//
+// Those that are not remembered go to a node in one request, without repeats,
+// and are answered at one version. Past the API's limits they go in several,
+// each answered at the version of the one before or a later one.
+func (c *Client) Batch(ctx context.Context, who Subject, questions []Question) ([]Decision, error) {
+	decisions, refusal := c.decide(ctx, who, questions)
+	if refusal != nil {
+		c.logRefusal(ctx, questions, refusal)
+		return nil, refusal
+	}
+	return decisions, nil
+}
+
+var errSubject = errors.New("the subject is missing, too long or not text")
+
+// decide takes each answer from the first that has it: the memo, the cache, a node.
+func (c *Client) decide(ctx context.Context, who Subject, questions []Question) ([]Decision, *Refusal) {
+	if !who.sendable() {
+		return nil, failure(BadRequest, errSubject)
+	}
+	now, minVersion, claims := time.Now(), minVersionOf(ctx), who.claims()
+	memo, cache := memoOf(ctx).of(c, who, minVersion), c.cache.of(who, claims, now)
+	settle := func(d Decision) Decision {
+		d.User = claims.Sub
+		c.logDecision(ctx, &d)
+		return memo.keep(d)
+	}
+
+	decisions := make([]Decision, len(questions))
+	first := make(map[Question]int, len(questions))
+	var open []Question
+	for i, q := range questions {
+		if _, repeated := first[q]; repeated {
+			continue
+		}
+		first[q] = i
+		if d, ok := memo.get(q); ok {
+			decisions[i] = d
+		} else if d, ok := cache.get(q, now); ok && minVersion.IsZero() {
+			decisions[i] = settle(d)
+		} else {
+			open = append(open, q)
+		}
+	}
+
+	for size := maxDecisions; len(open) > 0; {
+		part := open[:min(size, len(open))]
+		answered, refusal := c.replicas.ask(ctx, request{who, part, minVersion})
+		if refusal != nil && refusal.Code == TooLarge && len(part) > 1 {
+			size = (len(part) + 1) / 2
+			continue
+		} else if refusal != nil {
+			return nil, refusal
+		}
+		for _, d := range answered {
+			cache.keep(d, now)
+			decisions[first[d.Question]] = settle(d)
+		}
+		open, minVersion = open[len(part):], answered[0].Version
+	}
+
+	for i, q := range questions {
+		if first[q] != i {
+			decisions[i] = decisions[first[q]].clone()
+		}
+	}
+	return decisions, nil
+}
