@@ -88,8 +88,8 @@ type cacheView struct {
 	token [sha256.Size]byte
 }
 
-func (c *cache) of(who Subject, claims claims, now time.Time) cacheView {
-	if c == nil || claims.expired(now) || !claims.plain(c.Audiences) {
+func (c *cache) of(who Subject, payload []byte, now time.Time) cacheView {
+	if c == nil || !plainAt(now, payload, c.Audiences) {
 		return cacheView{}
 	}
 	return cacheView{c, sha256.Sum256([]byte(*who.secret))}

@@ -71,10 +71,10 @@ func (c *Client) decide(ctx context.Context, who Subject, questions []Question) 
 	if !who.sendable() {
 		return nil, failure(BadRequest, errSubject)
 	}
-	now, minVersion, claims := time.Now(), minVersionOf(ctx), who.claims()
-	memo, cache := memoOf(ctx).of(c, who, minVersion), c.cache.of(who, claims, now)
+	now, minVersion, payload := time.Now(), minVersionOf(ctx), who.payload()
+	user, memo, cache := userOf(payload), memoOf(ctx).of(c, who, minVersion), c.cache.of(who, payload, now)
 	settle := func(d Decision) Decision {
-		d.User = claims.Sub
+		d.User = user
 		c.logDecision(ctx, &d)
 		return memo.keep(d)
 	}

@@ -33,7 +33,7 @@ type conn struct {
 	head    string // of every request, up to the length of its body
 	out     []byte
 	reply   fasthttp.Response
-	reader  replyReader
+	reader  answerReader
 	retires time.Time
 	// spent marks a connection that must not carry another request.
 	spent bool
@@ -67,7 +67,7 @@ func (c *conn) ask(ctx context.Context, body []byte, questions []Question, deadl
 	if c.spent = true; err != nil {
 		return nil, failure(Unreachable, err)
 	}
-	decisions, refusal := c.reader.read(c.reply.StatusCode(), c.reply.Header.Peek("Retry-After"), c.reply.Body(), questions)
+	decisions, refusal := c.reader.readReply(c.reply.StatusCode(), c.reply.Header.Peek("Retry-After"), c.reply.Body(), questions)
 	// After a bad reply, or bytes beyond it, the next could belong to another request.
 	c.spent = interrupted || c.reply.ConnectionClose() || c.in.Buffered() > 0 || refusal != nil && refusal.Code == BadReply
 	if c.reply.ReleaseBody(keptBuffer); cap(c.out) > keptBuffer {
