@@ -38,6 +38,10 @@ var collections = []collection{
 	{iam.KindCaller, []string{"spiffe_id"}, nil},
 	{iam.KindService, []string{"id"}, []string{"name"}},
 	{iam.KindEndpoint, []string{"id"}, []string{"service_id"}},
+	{iam.KindRetiredWorkspace, []string{"id"}, nil},
+	{iam.KindTenure, []string{"workspace_id", "user_id"}, []string{"workspace_id"}},
+	{iam.KindAPIKey, []string{"id"}, []string{"user_id", "workspace_id"}},
+	{iam.KindInvite, []string{"id"}, []string{"workspace_id"}},
 }
 
 // CollectionPath is the route of a kind's records.
@@ -181,6 +185,6 @@ func referredKey(filter, value string) (string, error) {
 	return schema.Key(map[string]iam.Record{
 		"domain_id": &iam.Domain{ID: value}, "parent_id": &iam.Project{ID: value}, "project_id": &iam.Project{ID: value},
 		"user_id": &iam.User{ID: value}, "group_id": &iam.Group{ID: value}, "role_id": &iam.Role{ID: value},
-		"service_id": &iam.Service{ID: value},
+		"service_id": &iam.Service{ID: value}, "workspace_id": &iam.Domain{ID: value},
 	}[filter]), nil
 }

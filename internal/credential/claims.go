@@ -96,7 +96,7 @@ func (c *claims) services(audience string) ([]string, error) {
 		}
 	}
 	if services == nil {
-		return nil, errAudience
+		return nil, ErrAudience
 	}
 	return services, nil
 }

@@ -95,8 +95,8 @@ func TestClaims(t *testing.T) {
 		at("exp", -20): nil, at("exp", -61): errExpired, `"exp":0`: errExpired, `"exp":null`: errNoExpiry, `"exp":"9999999999"`: errClaims,
 		`"exp":1e300`: nil, `"exp":-1e300`: errExpired, `"exp":9999999999.5`: nil,
 		at("nbf", 20): nil, at("nbf", 61): errNotYet, `"nbf":1e300`: errNotYet,
-		`"aud":["other","openstack-apis"]`: nil, `"aud":[]`: errAudience, `"aud":"openstack-apis2"`: errAudience, `"aud":"openstack-apis:"`: errAudience,
-		`"iss":"https://other.example"`: errUnknownIssuer, `"jti":7`: errClaims, `"restrictions":{"regions":[]}`: errChain, `"email":"a@b"`: nil,
+		`"aud":["other","openstack-apis"]`: nil, `"aud":[]`: ErrAudience, `"aud":"openstack-apis2"`: ErrAudience, `"aud":"openstack-apis:"`: ErrAudience,
+		`"iss":"https://other.example"`: ErrUnknownIssuer, `"jti":7`: errClaims, `"restrictions":{"regions":[]}`: errChain, `"email":"a@b"`: nil,
 	} {
 		if got := v.Verify([]byte(issuer.Token(`{"sub":"ada",`+claim+`}`)), issuers, nil, now); !errors.Is(got.Err, want) || (got.Subject.Sub != "") != (want == nil) {
 			t.Errorf("%s: got %+v, want %v", claim, got, want)

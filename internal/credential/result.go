@@ -58,7 +58,7 @@ var endOfTime = iam.InstantOf(time.Date(9999, 1, 1, 0, 0, 0, 0, time.UTC))
 // Revocation returns the record that ends the token, or nil if it could never verify again.
 func (r Result) Revocation() *iam.Revocation {
 	c := r.claims
-	if c == nil || r.Err == errExpired || r.Err == errAudience { //nolint:errorlint // never wrapped
+	if c == nil || r.Err == errExpired || r.Err == ErrAudience { //nolint:errorlint // never wrapped
 		return nil
 	}
 	id := c.jti

@@ -23,13 +23,13 @@ var (
 	errMalformed     = errors.New("not a JWT signed with a supported algorithm")
 	errClaims        = errors.New("malformed claims")
 	errChain         = errors.New("malformed sub, act, delegation_context or restrictions")
-	errUnknownIssuer = errors.New("unknown issuer")
+	ErrUnknownIssuer = errors.New("unknown issuer")
 	ErrUnknownKey    = errors.New("the issuer has no one key for this kid and alg")
 	errSignature     = errors.New("bad signature")
 	errNoExpiry      = errors.New("no exp claim")
 	errExpired       = errors.New("expired")
 	errNotYet        = errors.New("not valid yet")
-	errAudience      = errors.New("wrong audience")
+	ErrAudience      = errors.New("wrong audience")
 )
 
 // Verifier verifies tokens. It is safe for concurrent use.
@@ -71,7 +71,10 @@ func (v *Verifier) Verify(token []byte, signers, roots Issuers, now time.Time) R
 func (v *Verifier) signedClaims(token []byte, issuers Issuers) (*claims, *Issuer, error) {
 	digest := sha256.Sum256(token)
 	if known := v.memo.get(digest); known != nil {
-		if issuer := issuers[known.issuer]; issuer != nil && issuer.lists(known.key.identity) {
+		switch issuer := issuers[known.issuer]; {
+		case issuer == nil:
+			return nil, nil, ErrUnknownIssuer
+		case issuer.lists(known.key.identity):
 			return known, issuer, nil
 		}
 	}
@@ -128,7 +131,7 @@ func (p *payload) signer(header map[string]any, issuers Issuers) (*key, error) {
 	case p.claims == nil:
 		return nil, cmp.Or(p.err, errClaims)
 	case issuers[p.claims.issuer] == nil:
-		return nil, errUnknownIssuer
+		return nil, ErrUnknownIssuer
 	}
 	return issuers[p.claims.issuer].key(kid, alg)
 }

@@ -205,7 +205,7 @@ func (e *Evaluator) Decide(s Standing, name string) Decision {
 	if reason := e.shut(s); reason != "" {
 		return Decision{Reason: reason}
 	}
-	if !e.limits.admit(op) {
+	if !e.limits.admit(e.policy, op) {
 		return Decision{Reason: Restricted}
 	}
 	list := e.visits[s].here

@@ -36,6 +36,8 @@ type Graph interface {
 	Revoked(jti string) bool
 	// ServiceGrant finds a service grant by id, or returns nil.
 	ServiceGrant(id string) *iam.ServiceGrant
+	// APIKey finds an API key by id, or returns nil.
+	APIKey(id string) *iam.APIKey
 }
 
 // User is what a decision needs of a user.

@@ -12,10 +12,12 @@ type limits struct {
 	targets    []iam.TargetSet
 	operations [][]iam.Pattern
 	services   []string
+	// scopes has those of each API key that has any.
+	scopes [][]iam.Scope
 }
 
 func (l *limits) reset(s *Subject) {
-	l.targets, l.operations, l.services = l.targets[:0], l.operations[:0], nil
+	l.targets, l.operations, l.services, l.scopes = l.targets[:0], l.operations[:0], nil, l.scopes[:0]
 	l.add(s.Restrictions)
 	if s.Token == nil {
 		return
@@ -52,9 +54,14 @@ func (l *limits) at(target iam.Target, above unmet) unmet {
 	return above
 }
 
-func (l *limits) onOperations() bool { return len(l.operations) > 0 || l.services != nil }
+func (l *limits) onOperations() bool { return len(l.operations)+len(l.scopes) > 0 || l.services != nil }
 
-func (l *limits) admit(op *operation) bool {
+func (l *limits) admit(p *Policy, op *operation) bool {
+	for _, scopes := range l.scopes {
+		if !p.inScope(scopes, op) {
+			return false
+		}
+	}
 	for _, patterns := range l.operations {
 		if !slices.ContainsFunc(patterns, op.matches) {
 			return false
@@ -69,5 +76,5 @@ func (e *Evaluator) Within(s Standing) bool { return s != nowhere && e.visits[s]
 // MayAsk reports whether an operation is registered, and the subject's restrictions admit it.
 func (e *Evaluator) MayAsk(name string) bool {
 	op := e.policy.byName[name]
-	return op != nil && e.limits.admit(op)
+	return op != nil && e.limits.admit(e.policy, op)
 }

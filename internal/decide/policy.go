@@ -95,7 +95,7 @@ func (p *Policy) close(root *Role) *closure {
 		if role.DomainID == "" {
 			c.names = append(c.names, role.Name)
 		}
-		for _, permission := range role.Permissions {
+		for _, permission := range slices.Concat(role.Permissions, iam.WorkspaceRoleOf(role.ID).Operations()) {
 			p.permit(c, permission)
 		}
 		for _, id := range role.Implies {

@@ -35,7 +35,7 @@ type Token struct {
 // from the graph, and the user's half of rule 2.
 func (e *Evaluator) admit() Reason {
 	token := e.subject.Token
-	if e.subject.Sub == "" || token != nil && slices.ContainsFunc(token.IDs, e.graph.Revoked) {
+	if e.subject.Sub == "" || token != nil && (slices.ContainsFunc(token.IDs, e.graph.Revoked) || !e.admitKey()) {
 		return CredentialInvalid
 	}
 	user, known := e.graph.User(e.subject.Sub)
@@ -93,8 +93,11 @@ func (e *Evaluator) Live() bool {
 	return e.barred == "" && (e.subject.Delegation == nil || e.delegated != nil)
 }
 
-// Narrowed reports whether the subject has less than all of its user's
-// authority, or is in a service's hands.
-func (s *Subject) Narrowed() bool {
+// Confined reports whether the subject's token is in a service's hands, or has
+// been narrowed at an exchange.
+func (s *Subject) Confined() bool {
 	return s.Act != nil || s.Delegation != nil || s.Restrictions != nil || s.Token != nil && s.Token.Services != nil
 }
+
+// Narrowed reports whether the subject has less than all of its user's authority.
+func (s *Subject) Narrowed() bool { return s.Confined() || s.KeyID() != "" }

@@ -1,5 +1,9 @@
 package iam
 
+import (
+	"slices"
+)
+
 // Names that belong to Corbel itself.
 const (
 	// OwnService is the service of the built-in operations. Only a permission
@@ -36,7 +40,7 @@ func Builtins() []Record {
 		&Role{ID: Operator, Name: Operator, Permissions: operations},
 		&Grant{Actor: Actor{UserActor, Operator}, RoleID: Operator, Target: System, Reach: Self},
 	}
-	for _, name := range operations {
+	for _, name := range slices.Concat(operations, Viewer.Operations(), Member.Operations(), Admin.Operations()) {
 		records = append(records, &Operation{Name: name})
 	}
 	return records

@@ -15,7 +15,7 @@ import (
 var Kinds = []Kind{
 	KindDomain, KindProject, KindUser, KindGroup, KindMembership, KindOperation,
 	KindRole, KindGrant, KindServiceGrant, KindRevocation, KindIssuer, KindCaller,
-	KindService, KindEndpoint,
+	KindService, KindEndpoint, KindRetiredWorkspace, KindTenure, KindAPIKey, KindInvite,
 }
 
 type codec struct {
@@ -38,6 +38,11 @@ var codecs = map[Kind]codec{
 	KindCaller:       codecOf[Caller](),
 	KindService:      codecOf[Service](),
 	KindEndpoint:     codecOf[Endpoint](),
+
+	KindRetiredWorkspace: codecOf[RetiredWorkspace](),
+	KindTenure:           codecOf[Tenure](),
+	KindAPIKey:           codecOf[APIKey](),
+	KindInvite:           codecOf[Invite](),
 }
 
 var strict = json.RejectUnknownMembers(true)

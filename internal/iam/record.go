@@ -21,6 +21,11 @@ const (
 	KindCaller       Kind = "caller"
 	KindService      Kind = "service"
 	KindEndpoint     Kind = "endpoint"
+
+	KindRetiredWorkspace Kind = "retired_workspace"
+	KindTenure           Kind = "tenure"
+	KindAPIKey           Kind = "api_key"
+	KindInvite           Kind = "invite"
 )
 
 // Record is a pointer to one of the record types below.
@@ -41,9 +46,10 @@ type Change struct {
 
 // Domain is a tenant: the level below the system.
 type Domain struct {
-	ID       string   `json:"id"`
-	Name     string   `json:"name,omitzero"`
-	Disabled Disabled `json:"enabled"`
+	ID        string     `json:"id"`
+	Name      string     `json:"name,omitzero"`
+	Disabled  Disabled   `json:"enabled"`
+	Workspace *Workspace `json:"workspace,omitzero"`
 }
 
 // Project lies below its parent or, with none, below its domain.

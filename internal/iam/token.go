@@ -70,6 +70,8 @@ type Origin struct {
 	Key      string `json:"key,omitzero"`
 	// Client is the service whose SVID was the root.
 	Client spiffeid.ID `json:"client,omitzero"`
+	// APIKey is the id of the API key that was the root.
+	APIKey string `json:"api_key,omitzero"`
 	// Depth counts the tokens that Corbel issued, from the first down to this one.
 	Depth int `json:"depth"`
 	// Signers is the kids that signed the ancestors which Corbel issued.

@@ -82,8 +82,13 @@ func valueSet[T interface {
 	return nil
 }
 
-func (d *Domain) identify() error  { return required("id", d.ID) }
-func (d *Domain) normalize() error { return displayName(d.Name) }
+func (d *Domain) identify() error { return required("id", d.ID) }
+func (d *Domain) normalize() error {
+	if d.Workspace == nil {
+		return displayName(d.Name)
+	}
+	return cmp.Or(CheckWorkspaceID(d.ID), displayName(d.Name), optional("workspace.owner", d.Workspace.Owner), optional("workspace.logo", d.Workspace.Logo))
+}
 
 func (p *Project) identify() error { return required("id", p.ID) }
 func (p *Project) normalize() error {
@@ -115,6 +120,12 @@ func (o *Operation) normalize() error { return idSet("aliases", &o.Aliases) }
 
 func (r *Role) identify() error { return required("id", r.ID) }
 func (r *Role) normalize() error {
+	if builtin := WorkspaceRoleOf(r.ID); builtin != "" {
+		r.Name = cmp.Or(r.Name, r.ID)
+		if r.Implies == nil {
+			r.Implies = builtin.Record().Implies
+		}
+	}
 	return cmp.Or(required("name", r.Name), optional("domain_id", r.DomainID),
 		idSet("implies", &r.Implies), valueSet("permissions", &r.Permissions))
 }

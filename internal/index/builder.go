@@ -69,14 +69,22 @@ func (b *Builder) Apply(c iam.Change) {
 			b.next.users.edit(r.UserID, b.generation).revokedUntil = r.IssuedBefore
 		}
 	case *iam.ServiceGrant:
-		grant := b.next.serviceGrants.edit(r.ID, b.generation)
-		if *grant = nil; keep {
-			*grant = r
-		}
+		*b.next.serviceGrants.edit(r.ID, b.generation) = kept(r, keep)
+	case *iam.APIKey:
+		*b.next.apiKeys.edit(r.ID, b.generation) = kept(r, keep)
+	default:
+		return
 	}
 	if !keep {
 		b.deleted++
 	}
+}
+
+func kept[R any](record *R, keep bool) *R {
+	if keep {
+		return record
+	}
+	return nil
 }
 
 func (b *Builder) node(t iam.Target) decide.Node {
@@ -163,6 +171,6 @@ func (b *Builder) Publish(policy *decide.Policy) *Graph {
 func (b *Builder) Wasteful() bool {
 	g := &b.next
 	rows := g.domains.rows.length + g.projects.rows.length + g.users.rows.length +
-		b.groups.rows.length + g.revoked.rows.length + g.serviceGrants.rows.length
+		b.groups.rows.length + g.revoked.rows.length + g.serviceGrants.rows.length + g.apiKeys.rows.length
 	return b.deleted > 100_000 && 2*b.deleted > int(rows)
 }

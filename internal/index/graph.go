@@ -28,6 +28,7 @@ type Graph struct {
 	users         table[user]
 	revoked       table[bool]
 	serviceGrants table[*iam.ServiceGrant]
+	apiKeys       table[*iam.APIKey]
 	rights        []decide.Right
 }
 
@@ -143,9 +144,15 @@ func (g *Graph) Revoked(jti string) bool {
 }
 
 // ServiceGrant implements decide.Graph.
-func (g *Graph) ServiceGrant(id string) *iam.ServiceGrant {
-	if _, grant := g.serviceGrants.find(id); grant != nil {
-		return *grant
+func (g *Graph) ServiceGrant(id string) *iam.ServiceGrant { return whole(&g.serviceGrants, id) }
+
+// APIKey implements decide.Graph.
+func (g *Graph) APIKey(id string) *iam.APIKey { return whole(&g.apiKeys, id) }
+
+// whole finds a record that the index keeps as it is, or returns nil.
+func whole[R any](t *table[*R], id string) *R {
+	if _, record := t.find(id); record != nil {
+		return *record
 	}
 	return nil
 }

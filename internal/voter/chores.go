@@ -70,7 +70,7 @@ func (v *voter) settleIn(ctx context.Context) error {
 
 // planBuiltins is the one write that needs no authority, since it gives the first.
 func planBuiltins(r store.Reader) (iter.Seq[store.Op], error) {
-	plan, err := apply.Builtins().Plan(r, iam.InstantOf(time.Now()))
+	plan, err := apply.Builtins(r).Plan(r, iam.InstantOf(time.Now()))
 	if err != nil {
 		return nil, err
 	}

@@ -47,7 +47,7 @@ func start(t *rapid.T, dir string) *system {
 		cancel()
 		testkit.OK(t, cmp.Or(<-done, st.Close()))
 	}
-	testkit.OK(t, s.write(apply.Builtins(), 0))
+	testkit.OK(t, st.Read(func(snap *store.Snapshot) error { return s.write(apply.Builtins(snap), 0) }))
 	return s
 }
 

@@ -14,10 +14,16 @@ import (
 	"github.com/corbel-iam/corbel/internal/svid"
 )
 
-// builtins holds the stored form of the built-in records.
-var builtins = func() map[string]string {
+// The stored form of the records that every store holds: those that never change,
+// and the roles to which an application may add permissions.
+var (
+	builtins       = storedForm(iam.Builtins()...)
+	workspaceRoles = storedForm(iam.Viewer.Record(), iam.Member.Record(), iam.Admin.Record())
+)
+
+func storedForm(records ...iam.Record) map[string]string {
 	stored := make(map[string]string)
-	for _, record := range iam.Builtins() {
+	for _, record := range records {
 		value, err := schema.Value(record)
 		if err != nil {
 			panic(err)
@@ -25,13 +31,37 @@ var builtins = func() map[string]string {
 		stored[schema.Key(record)] = value
 	}
 	return stored
-}()
+}
 
-// Builtin reports whether the record under key is one that Corbel itself keeps.
-func Builtin(key string) bool { return builtins[key] != "" }
+// Exported reports whether an export holds a stored record. It leaves out what
+// every store has, and what has no force without a secret.
+func Exported(key, value string, record iam.Record) bool {
+	return builtins[key] == "" && workspaceRoles[key] != value && !needsSecret(record)
+}
 
-// reservedRoles are the ids and names of the roles that workspaces use.
-var reservedRoles = []string{"workspace-viewer", "workspace-member", "workspace-admin"}
+// needsSecret reports whether a record is part of an API key or an invite.
+func needsSecret(record iam.Record) bool {
+	var user string
+	switch r := record.(type) {
+	case *iam.APIKey, *iam.Invite:
+		return true
+	case *iam.User:
+		user = r.ID
+	case *iam.Grant:
+		if r.Actor.Kind == iam.UserActor {
+			user = r.Actor.ID
+		}
+	case *iam.Membership:
+		user = r.UserID
+	case *iam.ServiceGrant:
+		user = r.UserID
+	case *iam.Revocation:
+		user = r.UserID
+	case *iam.Caller:
+		user = r.UserID
+	}
+	return iam.IsKeyUser(user)
+}
 
 var errOwnDomain = fmt.Errorf("the domain %q is reserved for Corbel's own users", iam.OwnDomain)
 
@@ -43,20 +73,30 @@ func (b *Batch) admit(c iam.Change, key, value string) error {
 		}
 		return nil
 	}
-	if c.Delete {
+	switch {
+	case c.Delete && workspaceRoles[key] != "":
+		return errors.New("is built in, and cannot be deleted")
+	case c.Delete:
 		return nil
+	case !b.own && needsSecret(c.Record):
+		return errors.New("belongs to an API key or an invite, which only the tenant API makes")
 	}
 	var domain string
 	switch r := c.Record.(type) {
 	case *iam.Project:
 		domain = r.DomainID
 	case *iam.User:
-		domain = r.DomainID
+		switch own := iam.IsPerson(r.ID) || iam.IsKeyUser(r.ID); {
+		case !own:
+			domain = r.DomainID
+		case r.DomainID != iam.OwnDomain:
+			return fmt.Errorf("has an id that is reserved for the domain %q", iam.OwnDomain)
+		}
 	case *iam.Group:
 		domain = r.DomainID
 	case *iam.Role:
-		if slices.Contains(reservedRoles, r.ID) || r.DomainID == "" && slices.Contains(reservedRoles, r.Name) {
-			return errors.New("takes an id or a name that is reserved for workspaces")
+		if err := admitRole(r); err != nil {
+			return err
 		}
 		domain = r.DomainID
 	case *iam.Operation:
@@ -75,6 +115,29 @@ func (b *Batch) admit(c iam.Change, key, value string) error {
 	}
 	if domain == iam.OwnDomain {
 		return errOwnDomain
+	}
+	return nil
+}
+
+// admitRole lets a workspace role take an application's permissions, and nothing else.
+func admitRole(r *iam.Role) error {
+	builtin := iam.WorkspaceRoleOf(r.ID)
+	if builtin == "" {
+		if r.DomainID == "" && iam.WorkspaceRoleOf(r.Name) != "" {
+			return errors.New("takes a name that is reserved for workspaces")
+		}
+		return nil
+	}
+	if r.Name != r.ID || r.DomainID != "" || !slices.Equal(r.Implies, builtin.Record().Implies) {
+		return errors.New("is built in: only its permissions can change")
+	}
+	for _, permission := range r.Permissions {
+		has := func(role iam.WorkspaceRole) bool {
+			return builtin.Covers(role) && slices.Contains(role.Operations(), permission)
+		}
+		if permission.Service == iam.OwnService && !slices.ContainsFunc(iam.WorkspaceRoles, has) {
+			return fmt.Errorf("is built in, and cannot be given %q", permission)
+		}
 	}
 	return nil
 }

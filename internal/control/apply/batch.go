@@ -9,6 +9,7 @@ import (
 	"strings"
 	"sync"
 
+	"github.com/corbel-iam/corbel/internal/cluster/store"
 	"github.com/corbel-iam/corbel/internal/iam"
 	"github.com/corbel-iam/corbel/internal/problem"
 	"github.com/corbel-iam/corbel/internal/source/schema"
@@ -40,6 +41,11 @@ type item struct {
 
 // Batch is the records of one write.
 type Batch struct {
+	// Actor is the user who writes, and ActorKey any API key that they use, for workspaces' audit trails.
+	Actor, ActorKey string
+
+	// own means that Corbel made the records, and no operator.
+	own     bool
 	classes []string
 	files   []string
 	faults  faults
@@ -58,18 +64,24 @@ func NewBatch(classes []string) *Batch {
 	return &Batch{classes: append([]string{iam.ClassCore, iam.ClassIntegration}, classes...), open: newChunk()}
 }
 
-// Builtins returns the batch that brings a store's built-in records up to date.
-func Builtins() *Batch {
+// Builtins returns the batch that brings the built-in records that r reads up to date.
+func Builtins(r store.Reader) *Batch {
 	b := NewBatch(nil)
 	for key, value := range builtins {
 		b.open.add(key, value, origin{})
 	}
+	for key, value := range workspaceRoles {
+		if _, stored := r.Get(key); !stored {
+			b.open.add(key, value, origin{})
+		}
+	}
 	return b
 }
 
-// BatchOf returns a batch of a few records.
+// BatchOf returns a batch of a few records of Corbel's own making.
 func BatchOf(changes ...iam.Change) *Batch {
 	b := NewBatch(nil)
+	b.own = true
 	for _, c := range changes {
 		b.Add(c)
 	}

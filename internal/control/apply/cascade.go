@@ -24,7 +24,7 @@ func (p *planner) cascade() {
 		if kind == iam.KindGrant || kind == iam.KindMembership {
 			continue // nothing refers to these
 		}
-		if kind == iam.KindUser {
+		if kind == iam.KindUser || kind == iam.KindAPIKey {
 			p.endTokens(key)
 		}
 		for referrer := range schema.Referrers(p.stored, key, schema.Records) {
@@ -43,13 +43,19 @@ func (p *planner) cascade() {
 			c.after = p.encode(p.prune(decode[iam.Record](p, key, c.after)))
 		}
 	}
-	if len(p.implied) > 0 {
-		for _, c := range p.implied {
-			p.changes = append(p.changes, *c)
-		}
-		slices.SortFunc(p.changes, byKey)
-		p.implied = nil
+	p.adopt()
+}
+
+// adopt makes the implied changes part of the rest.
+func (p *planner) adopt() {
+	if len(p.implied) == 0 {
+		return
 	}
+	for _, c := range p.implied {
+		p.changes = append(p.changes, *c)
+	}
+	slices.SortFunc(p.changes, byKey)
+	clear(p.implied)
 }
 
 // imply returns the change to key, adding one that changes nothing yet.
@@ -63,14 +69,21 @@ func (p *planner) imply(key string) *change {
 	return c
 }
 
-// endTokens revokes a deleted user's tokens, for whoever gets the id next.
-func (p *planner) endTokens(userKey string) {
-	user, err := schema.Identify(userKey)
-	if user, ok := user.(*iam.User); ok {
-		revocation := &iam.Revocation{UserID: user.ID, IssuedBefore: p.now, UserDeleted: true}
-		c := p.imply(schema.Key(revocation))
-		c.after, err = tighter(c.key, c.after, p.encode(revocation))
+// endTokens revokes a deleted user's tokens, for whoever gets the id next; or a
+// deleted API key's, for the readers of the revocation feed.
+func (p *planner) endTokens(key string) {
+	var revocation *iam.Revocation
+	switch id := key[1:]; {
+	case schema.KindOf(key) == iam.KindAPIKey:
+		revocation = &iam.Revocation{JTI: id, ExpiresAt: iam.InstantOf(p.now.Time().Add(iam.TokenLifetime))}
+	case iam.IsKeyUser(id):
+		return // its keys go with it, and its id never comes back
+	default:
+		revocation = &iam.Revocation{UserID: id, IssuedBefore: p.now, UserDeleted: true}
 	}
+	var err error
+	c := p.imply(schema.Key(revocation))
+	c.after, err = tighter(c.key, c.after, p.encode(revocation))
 	p.fail(err)
 }
 

@@ -46,7 +46,12 @@ func (b *Batch) Plan(r store.Reader, now iam.Instant) (*Plan, error) {
 		}
 		p.changes[i] = c
 	}
+	p.stampWorkspaces()
 	p.cascade()
+	for p.endCredentials() {
+		p.cascade()
+	}
+	moves := p.followMembers()
 	plan := &Plan{changes: p.changes, links: p.link()}
 	if p.checkRevocations(); p.faults.count == 0 {
 		p.checkProjects()
@@ -54,8 +59,9 @@ func (b *Batch) Plan(r store.Reader, now iam.Instant) (*Plan, error) {
 		p.checkOperations()
 		p.checkIssuers()
 		p.checkPosture()
+		p.checkWorkspaces()
 	}
-	plan.queued = p.feed()
+	plan.queued = slices.Concat(p.trail(b, moves), p.sweeps(), p.feed())
 	if err := cmp.Or(r.Err(), p.err, b.report(&p.faults)); err != nil {
 		return nil, err
 	}
@@ -89,6 +95,15 @@ func (p *planner) ofKind(kind iam.Kind) []change {
 func (p *planner) after(key string) string {
 	if c := p.find(key); c != nil {
 		return c.after
+	}
+	value, _ := p.stored.Get(key)
+	return value
+}
+
+// before returns the value that key has.
+func (p *planner) before(key string) string {
+	if c := p.find(key); c != nil {
+		return c.before
 	}
 	value, _ := p.stored.Get(key)
 	return value

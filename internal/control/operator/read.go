@@ -20,7 +20,7 @@ type exportEvent struct {
 }
 
 // Export calls begin with a version, and then emit with each record of that
-// version but the built-in ones, in a stable order.
+// version that an export holds, in a stable order.
 func (s *Service) Export(ctx context.Context, by svid.Peer, begin func(iam.Version), emit func(iam.Change) error) error {
 	return s.view(ctx, by, iam.OpStateRead, func(snap *store.Snapshot) error {
 		version := s.Source.Version(snap.Applied().Index)
@@ -29,11 +29,8 @@ func (s *Service) Export(ctx context.Context, by svid.Peer, begin func(iam.Versi
 		}
 		begin(version)
 		for key, value := range snap.Scan(schema.Records) {
-			if apply.Builtin(key) {
-				continue
-			}
 			record, err := schema.Decode(key, value)
-			if err == nil {
+			if err == nil && apply.Exported(key, value, record) {
 				err = emit(iam.Change{Record: record})
 			}
 			if err != nil {

@@ -163,3 +163,9 @@ func (s *Stored) ServiceGrant(id string) *iam.ServiceGrant {
 	grant, _ := get(s, &iam.ServiceGrant{ID: id})
 	return grant
 }
+
+// APIKey implements decide.Graph.
+func (s *Stored) APIKey(id string) *iam.APIKey {
+	key, _ := get(s, &iam.APIKey{ID: id})
+	return key
+}

@@ -33,6 +33,10 @@ const (
 	tagCaller       = "L"
 	tagService      = "M"
 	tagEndpoint     = "N"
+	tagRetired      = "O"
+	tagTenure       = "P" // key of the domain, key of the user
+	tagAPIKey       = "Q"
+	tagInvite       = "R"
 
 	tagSystem     = "@"
 	tagPermission = "P"
@@ -139,6 +143,14 @@ func Key(record iam.Record) string {
 		return tagService + r.ID
 	case *iam.Endpoint:
 		return tagEndpoint + r.ID
+	case *iam.RetiredWorkspace:
+		return tagRetired + r.ID
+	case *iam.Tenure:
+		return tagTenure + tagDomain + r.WorkspaceID + separator + tagUser + r.UserID
+	case *iam.APIKey:
+		return tagAPIKey + r.ID
+	case *iam.Invite:
+		return tagInvite + r.ID
 	}
 	panic(fmt.Sprintf("schema: no key for %T", record))
 }
@@ -189,11 +201,20 @@ func Identify(key string) (iam.Record, error) {
 		return &iam.Service{ID: id}, nil
 	case tagEndpoint:
 		return &iam.Endpoint{ID: id}, nil
+	case tagRetired:
+		return &iam.RetiredWorkspace{ID: id}, nil
+	case tagTenure:
+		domain, user, _ := parts(key)
+		return &iam.Tenure{WorkspaceID: strings.TrimPrefix(domain, tagDomain), UserID: strings.TrimPrefix(user, tagUser)}, nil
+	case tagAPIKey:
+		return &iam.APIKey{ID: id}, nil
+	case tagInvite:
+		return &iam.Invite{ID: id}, nil
 	}
 	return nil, errMalformed
 }
 
-// parts splits the key of a grant or a membership into the keys it is made of.
+// parts splits the key of a grant, a membership or a tenure into the keys it is made of.
 func parts(key string) (first, second, third string) {
 	first, rest, _ := strings.Cut(key[1:], separator)
 	second, third, _ = strings.Cut(rest, separator)
@@ -235,6 +256,8 @@ func Describe(key string) string {
 			right = r.Permission.String()
 		}
 		return fmt.Sprintf("the grant of %q to %q on %q", right, r.Actor, r.Target)
+	case *iam.Tenure:
+		return fmt.Sprintf("the tenure of user %q in workspace %q", r.UserID, r.WorkspaceID)
 	case *iam.Revocation:
 		return fmt.Sprintf("the revocation of %q", r.JTI+r.UserID)
 	}

@@ -69,6 +69,16 @@ func refsOf(refs []Ref, record iam.Record) []Ref {
 		ids("user_id", tagUser, r.UserID)
 	case *iam.Endpoint:
 		ids("service_id", tagService, r.ServiceID)
+	case *iam.Tenure:
+		ids("workspace_id", tagDomain, r.WorkspaceID)
+	case *iam.APIKey:
+		ids("workspace_id", tagDomain, r.WorkspaceID)
+		ids("user_id", tagUser, r.UserID)
+		ids("parent_id", tagAPIKey, r.ParentID)
+	case *iam.Invite:
+		ids("workspace_id", tagDomain, r.WorkspaceID)
+		ids("created_by", tagUser, r.CreatedBy)
+		ids("key_id", tagAPIKey, r.KeyID)
 	}
 	return refs
 }
