@@ -42,8 +42,11 @@ func (c *applyCommand) Run(ctx context.Context, out io.Writer) error {
 	return printWritten(out, result)
 }
 
-// printWritten prints the version of a write, and its counts on standard error.
+// printWritten prints the version of a write, and its warnings and counts on standard error.
 func printWritten(out io.Writer, result operator.Result) error {
+	for _, warning := range result.Warnings {
+		fmt.Fprintf(os.Stderr, "warning: %s\n", printable(warning))
+	}
 	fmt.Fprintf(os.Stderr, "%d created, %d updated, %d deleted, %d unchanged\n", result.Created, result.Updated, result.Deleted, result.Unchanged)
 	return printJSON(out, struct {
 		Version iam.Version `json:"version"`

@@ -3,6 +3,7 @@ package cli
 import (
 	"context"
 	"errors"
+	"fmt"
 	"io"
 	"net/http"
 	"strings"
@@ -36,7 +37,7 @@ func (c *tokenCommand) Run(ctx context.Context, out io.Writer) error {
 	if err != nil {
 		return err
 	}
-	request := token.MintRequest{Options: token.Options{Audiences: c.For, ChainAssertion: c.ChainAssertion, ExpiresIn: uint32(c.TTL / time.Second)}}
+	request := token.MintRequest{Options: token.Options{Services: c.For, ChainAssertion: c.ChainAssertion, ExpiresIn: token.Lifetime(c.TTL / time.Second)}}
 	if request.Sub, _, err = resolve(ctx, client, iam.KindUser, strings.TrimPrefix(c.User, "user:")); err != nil {
 		return err
 	}
@@ -51,6 +52,14 @@ func (c *tokenCommand) Run(ctx context.Context, out io.Writer) error {
 		return printJSON(out, reply)
 	}
 	return say(out, "%s", reply.AccessToken)
+}
+
+// Validate adds the settings of tokens to those that the flag parser checks.
+func (c *serveCommand) Validate() error {
+	if err := signing.CheckAudience(c.TokenAudience); err != nil {
+		return fmt.Errorf("--token-audience %w", err)
+	}
+	return c.Options.Validate()
 }
 
 type signingKeysCommand struct {

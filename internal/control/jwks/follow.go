@@ -20,6 +20,7 @@ import (
 
 	"github.com/corbel-iam/corbel/internal/cluster/store"
 	"github.com/corbel-iam/corbel/internal/control/commit"
+	"github.com/corbel-iam/corbel/internal/credential"
 	"github.com/corbel-iam/corbel/internal/iam"
 	"github.com/corbel-iam/corbel/internal/source/schema"
 )
@@ -108,15 +109,19 @@ func (f *Follower) follow(ctx context.Context, issuer *iam.Issuer) (uint64, erro
 	})
 }
 
-// Hurry refreshes now, for a token with an unknown kid, unless that was done
-// just before. It reports whether any keys changed.
-func (f *Follower) Hurry(ctx context.Context) bool {
-	changed, _, _ := f.flights.Do("", func() (any, error) {
+// Try calls verify, and if that meets an unknown kid, brings the next fetch
+// forward and calls it again.
+func (f *Follower) Try(ctx context.Context, verify func() error) error {
+	if err := verify(); !errors.Is(err, credential.ErrUnknownKey) {
+		return err
+	}
+	// The regular refresh reports failures.
+	_, _, _ = f.flights.Do("", func() (any, error) {
 		if !f.early.Allow() {
-			return false, nil
+			return nil, nil
 		}
-		index, _ := f.Refresh(context.WithoutCancel(ctx), false) // the regular refresh reports failures
-		return index != 0, nil
+		return f.Refresh(context.WithoutCancel(ctx), false)
 	})
-	return changed == true
+	// Even if this call fetched nothing, another may have brought the key meanwhile.
+	return verify()
 }

@@ -46,19 +46,6 @@ type Keeper struct {
 	signers atomic.Pointer[Signers]
 }
 
-// Settings is what an operator chooses of the issuer.
-type Settings struct {
-	// Iss replaces the stored one if Chosen. Otherwise it does so only on a sole
-	// voter, and never replaces a chosen one.
-	Iss    string
-	Chosen bool
-	// Audience, unless empty, replaces the stored one.
-	Audience string
-}
-
-// DefaultAudience is the aud of Corbel's tokens until an operator chooses another.
-const DefaultAudience = "corbel"
-
 // Establish makes the first keys if there are none, and applies settings.
 func (k *Keeper) Establish(ctx context.Context, settings Settings) error {
 	_, err := k.edit(ctx, func(own *iam.OwnIssuer, now time.Time, fresh func() iam.SigningKey) error {

@@ -44,23 +44,22 @@ func (s *Service) Exchange(ctx context.Context, by svid.Peer, subjectToken strin
 		})
 		return p, err
 	}
-	exchange := func() (Reply, error) {
-		return s.issue(ctx, "exchange", by, options, func(view source.View) (Parent, error) {
-			if by.ID.IsZero() {
-				return parent(view)
-			}
-			if _, err := client(view, by); err != nil {
-				return Parent{}, err
-			}
-			p, err := parent(view)
-			p.Act = &iam.Act{Sub: by.ID.String(), Act: p.Act}
-			return p, err
-		})
+	onBehalf := func(view source.View) (Parent, error) {
+		if by.ID.IsZero() {
+			return parent(view)
+		}
+		if _, err := client(view, by); err != nil {
+			return Parent{}, err
+		}
+		p, err := parent(view)
+		p.Act = &iam.Act{Sub: by.ID.String(), Act: p.Act}
+		return p, err
 	}
-	reply, err := exchange()
-	if errors.Is(err, credential.ErrUnknownKey) && s.Fetcher.Hurry(ctx) {
-		return exchange()
-	}
+	var reply Reply
+	err := s.Fetcher.Try(ctx, func() (err error) {
+		reply, err = s.issue(ctx, "exchange", by, options, onBehalf)
+		return err
+	})
 	return reply, err
 }
 

@@ -83,7 +83,7 @@ func derive(e *decide.Evaluator, policy *decide.Policy, own *iam.OwnIssuer, pare
 		Iss: own.Iss, Chain: parent.Chain, Aud: []string{own.Audience}, Iat: now.Unix(), JTI: rand.Text(),
 		DerivedFrom: parent.Token.IDs, Origin: &origin,
 	}
-	longest := uint32(iam.TokenLifetime / time.Second)
+	longest := Lifetime(iam.TokenLifetime / time.Second)
 	if c.Exp = c.Iat + int64(min(longest, cmp.Or(options.ExpiresIn, longest))); parent.ExpiresAt != 0 {
 		c.Exp = min(c.Exp, parent.ExpiresAt.Time().Unix())
 	}
@@ -97,7 +97,7 @@ func derive(e *decide.Evaluator, policy *decide.Policy, own *iam.OwnIssuer, pare
 	case origin.Depth > iam.MaxDerivations || c.Act.Depth() > iam.MaxActDepth:
 		return nil, Refuse(InvalidGrant, "the token has been exchanged %d times, which is the limit", iam.MaxDerivations)
 	}
-	services, err := narrowServices(policy, own.Audience, parent, options.Audiences)
+	services, err := narrowServices(policy, own.Audience, parent, options)
 	if err != nil {
 		return nil, err
 	}

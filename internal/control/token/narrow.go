@@ -12,35 +12,46 @@ import (
 // maxEntries bounds each list that a request narrows by.
 const maxEntries = 256
 
-// narrowServices returns the services that a request's audiences name, or nil for all.
-func narrowServices(policy *decide.Policy, own string, parent Parent, audiences []string) (services []string, _ error) {
-	allowed := parent.Token.Services
-	if len(audiences) > maxEntries {
-		return nil, Refuse(InvalidRequest, "audience is given more than %d times", maxEntries)
+// narrowServices returns the services that a token is for, or nil for all.
+func narrowServices(policy *decide.Policy, own string, parent Parent, asked Options) ([]string, error) {
+	if len(asked.Audiences)+len(asked.Services) > maxEntries {
+		return nil, Refuse(InvalidRequest, "more than %d services are named", maxEntries)
 	}
-	whole := len(audiences) == 0
-	for _, audience := range audiences {
-		service := audience
-		for _, plain := range [...]string{own, cmp.Or(parent.Audience, own)} {
-			if named, ok := strings.CutPrefix(audience, plain+":"); ok {
-				service = named
-			}
-		}
-		switch {
-		case audience == own || audience == parent.Audience:
+	services, whole := slices.Clone(asked.Services), false
+	for _, audience := range asked.Audiences {
+		if service, ok := serviceOf(audience, own, cmp.Or(parent.Audience, own)); ok {
+			services = append(services, service)
+		} else {
 			whole = true
+		}
+	}
+	allowed := parent.Token.Services
+	for _, service := range services {
+		switch {
 		case !policy.HasService(service):
-			return nil, Refuse(InvalidTarget, "the audience %.80q is neither %s nor a service with registered operations", audience, own)
+			return nil, Refuse(InvalidTarget, "%.80q is not a service with registered operations", service)
 		case allowed != nil && !slices.Contains(allowed, service):
 			return nil, Refuse(InvalidTarget, "the subject token is not for the service %q", service)
 		}
-		services = append(services, service)
 	}
-	if whole {
+	if whole || len(services) == 0 {
 		return allowed, nil
 	}
 	slices.Sort(services)
 	return slices.Compact(services), nil
+}
+
+// serviceOf returns the service that an audience names, unless it is a plain one.
+func serviceOf(audience string, plain ...string) (_ string, ok bool) {
+	if slices.Contains(plain, audience) {
+		return "", false
+	}
+	for _, prefix := range plain {
+		if service, ok := strings.CutPrefix(audience, prefix+":"); ok {
+			return service, true
+		}
+	}
+	return audience, true
 }
 
 // narrowRestrictions returns a token's restrictions: those asked for, and the

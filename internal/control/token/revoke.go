@@ -3,7 +3,6 @@ package token
 import (
 	"cmp"
 	"context"
-	"errors"
 	"time"
 
 	"github.com/corbel-iam/corbel/internal/cluster/store"
@@ -28,19 +27,18 @@ const (
 // no error.
 func (s *Service) Revoke(ctx context.Context, by svid.Peer, token string) (iam.Version, error) {
 	var verified credential.Result
-	verify := func() error {
-		return s.Records.Present(ctx, func(view source.View) error {
+	var unread error
+	// A token that fails may be revoked all the same, as one that is not valid yet.
+	_ = s.Fetcher.Try(ctx, func() error {
+		unread = s.Records.Present(ctx, func(view source.View) error {
 			verified = view.Trust().Verify(s.Verifier, []byte(token), time.Now())
 			return nil
 		})
-	}
-	err := verify()
-	if errors.Is(verified.Err, credential.ErrUnknownKey) && s.Fetcher.Hurry(ctx) {
-		err = verify()
-	}
+		return verified.Err
+	})
 	revocation := verified.Revocation()
-	if err != nil || revocation == nil {
-		return iam.Version{}, err
+	if unread != nil || revocation == nil {
+		return iam.Version{}, unread
 	}
 	s.revoking.Lock()
 	defer s.revoking.Unlock()

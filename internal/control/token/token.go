@@ -4,9 +4,11 @@
 package token
 
 import (
+	"errors"
 	"fmt"
 	"sync"
 
+	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/corbel-iam/corbel/internal/authority"
@@ -57,14 +59,28 @@ func Refuse(code, format string, args ...any) error {
 
 // Options narrows a token.
 type Options struct {
-	// Audiences names the services that the token is for; with none, it is for
-	// those that its parent is for.
+	// Audiences and Services say what the token is for; with neither, it is for
+	// what its parent is for. An audience may be a plain one, which narrows
+	// nothing, even where a service has the same name.
 	Audiences    []string          `json:"audience,omitempty"`
+	Services     []string          `json:"services,omitempty"`
 	Restrictions *iam.Restrictions `json:"restrictions,omitzero"`
 	// ChainAssertion asks for a chain assertion too.
 	ChainAssertion bool `json:"chain_assertion,omitzero"`
-	// ExpiresIn, unless zero, shortens the token's life to so many seconds.
-	ExpiresIn uint32 `json:"expires_in,omitzero"`
+	// ExpiresIn, unless zero, shortens the token's life.
+	ExpiresIn Lifetime `json:"expires_in,omitzero"`
+}
+
+// Lifetime is a number of seconds.
+type Lifetime uint32
+
+// UnmarshalJSONFrom refuses zero, which would otherwise give the longest life.
+func (l *Lifetime) UnmarshalJSONFrom(dec *jsontext.Decoder) error {
+	err := json.UnmarshalDecode(dec, (*uint32)(l))
+	if err == nil && *l == 0 {
+		return errors.New("must be at least 1")
+	}
+	return err
 }
 
 // AccessToken is the RFC 8693 type of Corbel's tokens.
