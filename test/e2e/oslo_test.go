@@ -15,8 +15,6 @@ import (
 // systemPython is the interpreter that has Debian's packages.
 const systemPython = "/usr/bin/python3"
 
-var pythonDir = testkit.Must(filepath.Abs(filepath.Join("..", "..", "python")))
-
 // needModules is need, for Python's modules.
 func needModules(t *testing.T, modules ...string) {
 	need(t, systemPython)
@@ -34,7 +32,7 @@ func python(t *testing.T, args ...string) string {
 	t.Helper()
 	var stderr bytes.Buffer
 	cmd := exec.CommandContext(t.Context(), systemPython, append([]string{"-B"}, args...)...)
-	cmd.Dir, cmd.Stderr = pythonDir, &stderr
+	cmd.Stderr = &stderr
 	stdout, err := cmd.Output()
 	if err != nil {
 		t.Fatalf("python %s: %v\n%s\n%s", args, err, stdout, &stderr)
@@ -71,7 +69,7 @@ func TestImportedDefaultsGiveNoMoreThanOsloPolicy(t *testing.T) {
 		nova, rhea, milo, ada := s.as("/service/nova"), issuer.Token(sub("rhea")), issuer.Token(sub("milo")), issuer.Token(sub("ada"))
 		var closed, reads int
 		for namespace := range services {
-			for text := range strings.Lines(python(t, "tests/e2e/oracle.py", namespace)) {
+			for text := range strings.Lines(python(t, filepath.Join("testdata", "oracle.py"), namespace)) {
 				want := parse[struct {
 					Rule       string `json:"rule"`
 					Documented bool   `json:"documented"`
