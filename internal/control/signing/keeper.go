@@ -112,19 +112,21 @@ func (k *Keeper) Withdraw(ctx context.Context, kid string) (*iam.OwnIssuer, erro
 
 // Upkeep retires the keys whose tokens have all expired, and rotates one that is old.
 func (k *Keeper) Upkeep(ctx context.Context) error {
-	own, err := k.edit(ctx, func(own *iam.OwnIssuer, now time.Time, fresh func() iam.SigningKey) error {
-		own.Keys = own.Keys[own.Signer(iam.InstantOf(now.Add(-overlap))):]
-		if n := len(own.Keys); n > 1 && now.Sub(own.Keys[n-2].SignsFrom.Time()) > keyLife {
-			return k.rotate(own, now, fresh)
-		}
-		return nil
-	})
+	own, err := k.edit(ctx, k.age)
 	if err != nil {
 		return err
 	}
 	return k.Vault.Sweep(ctx, secretPrefix, func(kid string) bool {
 		return slices.ContainsFunc(own.Keys, func(key iam.SigningKey) bool { return key.KID == kid })
 	})
+}
+
+func (k *Keeper) age(own *iam.OwnIssuer, now time.Time, fresh func() iam.SigningKey) error {
+	own.Keys = own.Keys[own.Signer(iam.InstantOf(now.Add(-overlap))):]
+	if n := len(own.Keys); n > 1 && now.Sub(own.Keys[n-2].SignsFrom.Time()) > keyLife {
+		return k.rotate(own, now, fresh)
+	}
+	return nil
 }
 
 // edit changes the issuer. The secrets of the keys that change takes from fresh

@@ -24,6 +24,10 @@ var stored = [][3]string{
 	{`{"kind":"revocation","user_id":"T","issued_before":"2030-01-01T00:00:00Z"}`, "JCT", `{"user_id":"T","issued_before":"2030-01-01T00:00:00Z"}`},
 	{`{"kind":"issuer","iss":"i","audience":"a","speaks_for":[],"jwks":{"keys":[]}}`, "Ki", `{"iss":"i","audience":"a","speaks_for":[],"jwks":{"keys":[]}}`},
 	{`{"kind":"caller","spiffe_id":"spiffe://td/*"}`, "Lspiffe://td/*", `{"spiffe_id":"spiffe://td/*","class":"integration","targets":[],"enabled":true}`},
+	{`{"kind":"issuer","iss":"i","audience":"a","speaks_for":[],"jwks_uri":"https://i/k"}`, "Ki", `{"iss":"i","audience":"a","speaks_for":[],"jwks_uri":"https://i/k"}`},
+	{`{"kind":"service","id":"s","type":"t","name":"n"}`, "Ms", `{"id":"s","type":"t","name":"n","enabled":true}`},
+	{`{"kind":"endpoint","id":"e","service_id":"s","region":"r","url":"https://h/%(project_id)s"}`, "Ne",
+		`{"id":"e","service_id":"s","interface":"public","region":"r","url":"https://h/%(project_id)s","enabled":true}`},
 }
 
 func TestTheStoredForm(t *testing.T) {
