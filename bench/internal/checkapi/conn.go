@@ -1,4 +1,4 @@
-// Package checkapi is a client for Corbel's internal listener that does as little as it can
+// Package checkapi is a client for Corbel's listeners that does as little as it can
 // while the clock runs: requests are finished bytes, and reading a reply allocates nothing.
 package checkapi
 
@@ -10,6 +10,8 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"net"
+	"net/http"
 	"net/http/httputil"
 	"path/filepath"
 	"strconv"
@@ -50,19 +52,23 @@ func (id Identity) ServerTLS() *tls.Config {
 	return tlsconfig.MTLSServerConfig(id.svid, id.bundle, id.sameDomain())
 }
 
-// Conn is one HTTP/1.1 connection over mutual TLS.
+// Conn is one HTTP/1.1 connection.
 type Conn struct {
 	out  io.Writer
 	in   *bufio.Reader
 	body bytes.Buffer
 }
 
-// Dial opens a connection, which closes when ctx ends.
+// Dial opens a connection over mutual TLS or, for the zero Identity, a plain one. It closes when ctx ends.
 func (id Identity) Dial(ctx context.Context, addr string) (*Conn, error) {
-	config := tlsconfig.MTLSClientConfig(id.svid, id.bundle, id.sameDomain())
-	config.NextProtos = []string{"http/1.1"}
-	config.DynamicRecordSizingDisabled = true
-	conn, err := (&tls.Dialer{Config: config}).DialContext(ctx, "tcp", addr)
+	dial := new(net.Dialer).DialContext
+	if id.svid != nil {
+		config := tlsconfig.MTLSClientConfig(id.svid, id.bundle, id.sameDomain())
+		config.NextProtos = []string{"http/1.1"}
+		config.DynamicRecordSizingDisabled = true
+		dial = (&tls.Dialer{Config: config}).DialContext
+	}
+	conn, err := dial(ctx, "tcp", addr)
 	if err != nil {
 		return nil, err
 	}
@@ -90,9 +96,14 @@ func (e *RefusalError) Error() string {
 }
 
 // Retryable reports whether err is a refusal with status 503.
-func Retryable(err error) bool {
+func Retryable(err error) bool { return refusedWith(err, http.StatusServiceUnavailable) }
+
+// Shed reports whether err is a refusal by admission control.
+func Shed(err error) bool { return refusedWith(err, http.StatusTooManyRequests) }
+
+func refusedWith(err error, status int) bool {
 	refusal, ok := errors.AsType[*RefusalError](err)
-	return ok && strings.HasPrefix(refusal.statusLine, "HTTP/1.1 503")
+	return ok && strings.HasPrefix(refusal.statusLine, "HTTP/1.1 "+strconv.Itoa(status))
 }
 
 // RoundTrip sends a request and returns the reply's body, which is valid until the next call.

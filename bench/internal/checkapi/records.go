@@ -13,8 +13,11 @@ import (
 	"github.com/corbel-iam/corbel/bench/internal/cloud"
 )
 
-// CallerID is the SPIFFE ID that the written state lets ask about everything.
-const CallerID = "spiffe://corbel.local/service/bench"
+// The SPIFFE IDs that the written state lets ask about everything: of the class core, and of the class integration.
+const (
+	CallerID      = "spiffe://corbel.local/service/bench"
+	IntegrationID = "spiffe://corbel.local/integration/bench"
+)
 
 // churnUserID is a user whom no question is about, so that their grants change no answer.
 const churnUserID = "ffffffffffffffffffffffffffffffff"
@@ -45,7 +48,7 @@ type record struct {
 	Delete      bool                `json:"delete,omitempty"`
 }
 
-// WriteState writes the cloud, the issuer and the caller as JSON Lines, and counts the records.
+// WriteState writes the cloud, the issuer and the callers as JSON Lines, and counts the records.
 func WriteState(w io.Writer, c *cloud.Cloud, issuer *Issuer) (int, error) {
 	buffered := bufio.NewWriterSize(w, 1<<20)
 	encoder := json.NewEncoder(buffered)
@@ -104,6 +107,7 @@ func settings(c *cloud.Cloud, issuer *Issuer) []record {
 	records := []record{
 		{Kind: "issuer", Issuer: issuerURL, Audience: audience, SpeaksFor: everything, JWKS: &jose.JSONWebKeySet{Keys: []jose.JSONWebKey{issuer.key}}},
 		{Kind: "caller", SPIFFEID: CallerID, Class: "core", Targets: everything},
+		{Kind: "caller", SPIFFEID: IntegrationID, Class: "integration", Targets: everything},
 		{Kind: "user", ID: churnUserID, Name: "churn", DomainID: c.Domains[0].ID},
 	}
 	for _, operation := range cloud.Operations() {

@@ -20,6 +20,10 @@ type Conn interface {
 	Do(i int) error
 }
 
+// ErrShed is what Do returns for a request that the server was free to turn away.
+// It is counted, and does not fail the run.
+var ErrShed = errors.New("shed")
+
 // Workload is a list of prepared requests to one server. Runs go round the list, each
 // starting where the one before stopped.
 type Workload struct {
@@ -35,14 +39,15 @@ type Workload struct {
 
 // Result is the measurement of one run.
 type Result struct {
-	Requests  int
-	Elapsed   time.Duration
-	ServerCPU time.Duration
-	P50, P99  time.Duration
+	// Shed counts those of Requests that were turned away.
+	Requests, Shed int
+	Elapsed        time.Duration
+	ServerCPU      time.Duration
+	P50, P99       time.Duration
 }
 
-// Rate returns requests a second.
-func (r Result) Rate() float64 { return float64(r.Requests) / r.Elapsed.Seconds() }
+// Rate returns answered requests a second.
+func (r Result) Rate() float64 { return float64(r.Requests-r.Shed) / r.Elapsed.Seconds() }
 
 // Pool is a set of open connections for one workload.
 type Pool struct {
@@ -103,6 +108,7 @@ func (p *Pool) run(ctx context.Context, proceed func(start time.Time) bool) (Res
 		return Result{}, err
 	}
 	latencies := make([][]time.Duration, len(p.conns))
+	var shed atomic.Int64
 	group, groupCtx := errgroup.WithContext(ctx)
 	start := time.Now()
 	for c, conn := range p.conns {
@@ -115,7 +121,9 @@ func (p *Pool) run(ctx context.Context, proceed func(start time.Time) bool) (Res
 					break
 				}
 				sentAt := time.Now()
-				if err := conn.Do(n % w.Requests); err != nil {
+				if err := conn.Do(n % w.Requests); errors.Is(err, ErrShed) {
+					shed.Add(1)
+				} else if err != nil {
 					return fmt.Errorf("request %d: %w", n%w.Requests, err)
 				}
 				own = append(own, time.Since(sentAt))
@@ -137,7 +145,7 @@ func (p *Pool) run(ctx context.Context, proceed func(start time.Time) bool) (Res
 	}
 	slices.Sort(all)
 	return Result{
-		Requests: len(all), Elapsed: elapsed, ServerCPU: cpuAfter - cpuBefore,
+		Requests: len(all), Shed: int(shed.Load()), Elapsed: elapsed, ServerCPU: cpuAfter - cpuBefore,
 		P50: all[len(all)/2], P99: all[len(all)*99/100],
 	}, nil
 }

@@ -51,3 +51,21 @@ func TestOneWrongAnswerFailsTheRun(t *testing.T) {
 		t.Errorf("got %v, want the wrong answer", err)
 	}
 }
+
+func TestShedRequestsAreCountedApart(t *testing.T) {
+	w := workload(100, func(i int) error {
+		if i%4 == 0 {
+			return ErrShed
+		}
+		return nil
+	})
+	w.Once = true
+	pool, err := w.Connect(t.Context(), 8)
+	if err != nil {
+		t.Fatal(err)
+	}
+	got, err := pool.Run(t.Context(), time.Hour)
+	if got.Elapsed = time.Second; err != nil || got.Shed != 25 || got.Rate() != 75 {
+		t.Errorf("got %+v, %v", got, err)
+	}
+}

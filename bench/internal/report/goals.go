@@ -3,6 +3,7 @@ package report
 import (
 	"fmt"
 	"math"
+	"slices"
 )
 
 // minWriteShare is how much of the write pace a run must achieve to count as under that load.
@@ -58,7 +59,7 @@ func (r *Results) goals() []goal {
 		apply, ready = large.Apply.Seconds(), large.Ready.Seconds()
 		resident, records = float64(large.ResidentBytes)/1e6, float64(large.Records)
 	}
-	return append([]goal{
+	return slices.Concat([]goal{
 		rateGoal("Single checks, against the bare server", single, r.find(Bare, Single), 0.75),
 		rateGoal("Single checks, against the best cached peer", single, r.bestCachedPeer(Single), 2),
 		r.newTokenGoal(),
@@ -76,7 +77,7 @@ func (r *Results) goals() []goal {
 		{name: "Large cloud, applied in", measured: whole(records) + " records", value: apply, limit: atMost(30, " s")},
 		{name: "Large cloud, ready after a restart", value: ready, limit: atMost(5, " s")},
 		{name: "Large cloud, resident then", value: resident, limit: atMost(500, " MB")},
-	}, r.clusterGoals()...)
+	}, r.clusterGoals(), r.credentialGoals(), r.enforcementGoals())
 }
 
 func (r *Results) bestCachedPeer(scenario Scenario) *Series {
@@ -128,7 +129,7 @@ func latencyGoal(name string, ours, other, ratio float64) goal {
 
 func writeGoal(name string, writing, quiet *Series) goal {
 	g := latencyGoal(name, writing.p99(), quiet.p99(), 2)
-	g.measured += fmt.Sprintf(", at %s of %d writes/s", whole(writing.writeRate()), WritesPerSecond)
-	g.void = writing.writeRate() < minWriteShare*WritesPerSecond
+	g.measured += fmt.Sprintf(", at %s of %d writes/s", whole(writing.besideRate()), WritesPerSecond)
+	g.void = writing.besideRate() < minWriteShare*WritesPerSecond
 	return g
 }

@@ -45,7 +45,7 @@ func (r *Results) Markdown() string {
 		d.row(string(s.Scenario), string(s.System), strconv.Itoa(s.Conns), whole(s.rate()),
 			whole(slices.Min(s.rates())), whole(slices.Max(s.rates())), figure(s.cpu()), figure(s.p50()), figure(s.p99()))
 	}
-	d.WriteString("\nServer CPU leaves out the peers' PostgreSQL. Percentiles are of whole requests. In grant-writes, read writes for decisions; the CPU is that of all nodes.\n")
+	d.WriteString("\nServer CPU leaves out the peers' PostgreSQL. Percentiles are of whole requests. Where a request is no check, read requests for decisions. The CPU includes any writes or flood beside, and in grant-writes is that of all nodes.\n")
 
 	d.table("Requests", "Cloud", "Targets a request", "Distinct requests", "Decisions allowed")
 	for _, q := range r.Questions {

@@ -18,6 +18,7 @@ const (
 	CorbelNoIndex System = "Corbel, no index"
 	CorbelLarge   System = "Corbel, large cloud"
 	CorbelHard    System = "Corbel, hard cloud"
+	GoClient      System = "Corbel, through the Go client"
 	Voter         System = "Corbel, a voter of three"
 	Replica       System = "Corbel, a replica"
 	OneVoter      System = "Corbel, one voter"
@@ -44,10 +45,18 @@ const (
 	SingleWriting  Scenario = "single-with-writes"
 	LatencyWriting Scenario = "latency-with-writes"
 	GrantWrites    Scenario = "grant-writes"
+	LatencyFlooded Scenario = "latency-with-flood"
+	Paced          Scenario = "paced"
+	PacedFlooded   Scenario = "paced-with-flood"
+	Exchange       Scenario = "exchange"
+	ExchangeNew    Scenario = "exchange-of-new-tokens"
 )
 
 // WritesPerSecond is the pace of grant writes in the scenarios that have them.
 const WritesPerSecond = 500
+
+// PacedPerSecond is the pace of checks in the paced scenarios.
+const PacedPerSecond = 2000
 
 // Size returns the number of decisions in each of the scenario's requests.
 func (s Scenario) Size() int {
@@ -63,8 +72,8 @@ type Series struct {
 	Scenario Scenario
 	Conns    int
 	Rounds   []load.Result
-	// Writes holds the paced writes that went on during each round, if any did.
-	Writes []load.Result
+	// Beside holds the writes or the flood that went on during each round, if any did.
+	Beside []load.Result
 }
 
 // Questions describes one list of questions.
@@ -132,7 +141,7 @@ func (s *Series) rates() []float64 {
 // rate is in decisions a second.
 func (s *Series) rate() float64 { return median(s.rates()) }
 
-func (s *Series) writeRate() float64 { return median(each(s.Writes, load.Result.Rate)) }
+func (s *Series) besideRate() float64 { return median(each(s.Beside, load.Result.Rate)) }
 
 // cpu is in microseconds of the server's time a decision.
 func (s *Series) cpu() float64 {

@@ -5,16 +5,12 @@ import (
 	"fmt"
 	"log/slog"
 	"slices"
-	"time"
 
 	"github.com/corbel-iam/corbel/bench/internal/cloud"
 	"github.com/corbel-iam/corbel/bench/internal/load"
 	"github.com/corbel-iam/corbel/bench/internal/report"
 	"github.com/corbel-iam/corbel/bench/internal/system"
 )
-
-// newTokensPerSecond sets how many tokens are signed for a turn. If they run out, it ends early.
-const newTokensPerSecond = 25_000
 
 // cachedRequests is how many distinct requests of each size a fully cached peer is sent.
 var cachedRequests = map[int]int{1: 100, 50: 20, 1000: 4}
@@ -51,7 +47,7 @@ func (r *run) commonScenarios() []report.Scenario {
 		report.Single:    r.runs("single", "new-tokens", "writes"),
 		report.Batch50:   r.runs("batch50"),
 		report.Batch1000: r.runs("batch1000"),
-		report.Latency:   r.runs("latency", "writes"),
+		report.Latency:   r.runs("latency", "writes", "flood", "go-client"),
 	}
 	return slices.DeleteFunc(slices.Clone(scenarioOrder), func(s report.Scenario) bool { return !chosen[s] })
 }
@@ -102,32 +98,4 @@ func (r *run) conns(scenario report.Scenario) int {
 	default:
 		return r.Conns
 	}
-}
-
-// planCorbelOnly adds the trials that vary one of Corbel's planned ones.
-func (r *run) planCorbelOnly(corbel *system.Corbel, data *dataset) error {
-	if r.runs("new-tokens") {
-		questions := r.questions(data, 1)
-		r.vary(report.Single, report.NewTokens).substitute = func(d time.Duration) (*load.Workload, error) {
-			return corbel.PrepareNewTokens(questions, int(d.Seconds()*newTokensPerSecond))
-		}
-	}
-	if r.runs("writes") {
-		writes, err := corbel.PrepareWrites()
-		if err != nil {
-			return err
-		}
-		r.vary(report.Single, report.SingleWriting).writes = writes
-		r.vary(report.Latency, report.LatencyWriting).writes = writes
-	}
-	return nil
-}
-
-// vary adds a copy of Corbel's trial of one scenario under another's name.
-func (r *run) vary(from, to report.Scenario) *trial {
-	original := slices.IndexFunc(r.trials, func(t *trial) bool { return t.System == report.Corbel && t.Scenario == from })
-	varied := *r.trials[original]
-	varied.Scenario = to
-	r.trials = append(r.trials, &varied)
-	return &varied
 }

@@ -21,7 +21,8 @@ const minProfileSeconds = 3
 
 // scenarioOrder keeps the trials that are compared with each other close in time.
 var scenarioOrder = []report.Scenario{
-	report.Single, report.NewTokens, report.SingleWriting, report.Latency, report.LatencyWriting, report.Batch50, report.Batch1000,
+	report.Single, report.NewTokens, report.SingleWriting, report.Latency, report.LatencyWriting, report.LatencyFlooded,
+	report.Paced, report.PacedFlooded, report.Batch50, report.Batch1000, report.Exchange, report.ExchangeNew,
 }
 
 // measure times the planned trials.

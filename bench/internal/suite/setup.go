@@ -126,7 +126,7 @@ func (r *run) setUpCorbel(ctx context.Context, data *dataset) error {
 		if err := r.plan(ctx, entrant{name: report.Corbel, system: corbel}, data, r.commonScenarios()); err != nil {
 			return err
 		}
-		if err := r.planCorbelOnly(corbel, data); err != nil {
+		if err := r.planCorbelOnly(ctx, corbel); err != nil {
 			return err
 		}
 	}

@@ -38,7 +38,7 @@ type Options struct {
 // Choices fills the variables in the tags of Options.
 var Choices = map[string]string{
 	"systems":   "corbel,no-index,large,hard,cluster,bare,memcached,openfga,spicedb",
-	"scenarios": "single,batch50,batch1000,latency,new-tokens,writes",
+	"scenarios": "single,batch50,batch1000,latency,new-tokens,writes,flood,go-client,exchange",
 }
 
 // Validate rejects options that could measure nothing.

@@ -12,12 +12,8 @@ import (
 	"github.com/corbel-iam/corbel/bench/internal/report"
 )
 
-const (
-	// A turn's warm-up is this fraction of its length.
-	warmUpDivisor = 10
-	// writeConns lets the writes keep their pace while each waits for its commit.
-	writeConns = 32
-)
+// A turn's warm-up is this fraction of its length.
+const warmUpDivisor = 10
 
 type profiler interface {
 	Profile(ctx context.Context, seconds int) ([]byte, error)
@@ -32,23 +28,31 @@ type trial struct {
 	// substitute, if set, makes the workload for one turn of a given length. It may push
 	// the usual workload out of the server's memory, so that is sent once afterwards.
 	substitute func(time.Duration) (*load.Workload, error)
-	// writes, if set, is paced beside the workload.
-	writes *load.Workload
+	// pace, unless zero, is the requests to send a second.
+	pace int
+	// beside, if set, goes on from before the warm-up to the end of the turn.
+	beside *background
 	// profiler is nil for a system that has none.
 	profiler profiler
 }
 
-type outcome struct{ checks, writes load.Result }
+// background is the load beside a trial's own.
+type background struct {
+	workload    *load.Workload
+	conns, pace int
+}
+
+type outcome struct{ own, beside load.Result }
 
 func (t *trial) record(o outcome) {
-	t.Rounds = append(t.Rounds, o.checks)
-	if t.writes != nil {
-		t.Writes = append(t.Writes, o.writes)
+	t.Rounds = append(t.Rounds, o.own)
+	if t.beside != nil {
+		t.Beside = append(t.Beside, o.beside)
 	}
 }
 
-// turn connects, warms up and measures for d. If beside is set, it runs during the measurement.
-func (t *trial) turn(ctx context.Context, d time.Duration, beside func(context.Context) error) (o outcome, err error) {
+// turn connects, warms up and measures for d. If watch is set, it runs during the measurement.
+func (t *trial) turn(ctx context.Context, d time.Duration, watch func(context.Context) error) (o outcome, err error) {
 	ctx, disconnect := context.WithCancel(ctx)
 	defer func() {
 		disconnect()
@@ -57,27 +61,42 @@ func (t *trial) turn(ctx context.Context, d time.Duration, beside func(context.C
 		}
 	}()
 	warmUp := d / warmUpDivisor
+	// Where one request outlasts the warm-up, repeating it each round would only double the turn.
+	if len(t.Rounds) > 0 && t.Rounds[0].P50 >= warmUp {
+		warmUp = 0
+	}
 	workload, err := t.ready(ctx, warmUp+d)
 	if err != nil {
 		return o, err
 	}
-	checks, err := workload.Connect(ctx, t.Conns)
+	own, err := workload.Connect(ctx, t.Conns)
 	if err != nil {
 		return o, err
 	}
-	var writes *load.Pool
-	if t.writes != nil {
-		if writes, err = t.writes.Connect(ctx, writeConns); err != nil {
+	group, running := errgroup.WithContext(ctx)
+	if t.beside != nil {
+		beside, err := t.beside.workload.Connect(ctx, t.beside.conns)
+		if err != nil {
 			return o, err
 		}
+		group.Go(func() (err error) {
+			o.beside, err = drive(running, beside, warmUp+d, t.beside.pace)
+			return err
+		})
 	}
-	// Where one request outlasts the warm-up, repeating it each round would only double the turn.
-	if len(t.Rounds) == 0 || t.Rounds[0].P50 < warmUp {
-		if _, err := drive(ctx, warmUp, checks, writes, nil); err != nil {
-			return o, err
+	group.Go(func() (err error) {
+		if warmUp > 0 {
+			if _, err := drive(running, own, warmUp, t.pace); err != nil {
+				return err
+			}
 		}
-	}
-	if o, err = drive(ctx, d, checks, writes, beside); err != nil || t.substitute == nil {
+		if watch != nil {
+			group.Go(func() error { return watch(running) })
+		}
+		o.own, err = drive(running, own, d, t.pace)
+		return err
+	})
+	if err := group.Wait(); err != nil || t.substitute == nil {
 		return o, err
 	}
 	return o, t.workload.SendAll(ctx, t.Conns)
@@ -96,23 +115,10 @@ func (t *trial) ready(ctx context.Context, d time.Duration) (*load.Workload, err
 	}
 }
 
-// drive runs the checks for d, together with whichever of writes and beside is not nil.
-func drive(ctx context.Context, d time.Duration, checks, writes *load.Pool, beside func(context.Context) error) (outcome, error) {
-	var o outcome
-	group, ctx := errgroup.WithContext(ctx)
-	group.Go(func() (err error) {
-		o.checks, err = checks.Run(ctx, d)
-		return err
-	})
-	if writes != nil {
-		group.Go(func() (err error) {
-			o.writes, err = writes.Pace(ctx, d, report.WritesPerSecond)
-			return err
-		})
+// drive sends requests for d: so many a second or, with zero, as fast as they are answered.
+func drive(ctx context.Context, pool *load.Pool, d time.Duration, pace int) (load.Result, error) {
+	if pace == 0 {
+		return pool.Run(ctx, d)
 	}
-	if beside != nil {
-		group.Go(func() error { return beside(ctx) })
-	}
-	err := group.Wait()
-	return o, err
+	return pool.Pace(ctx, d, pace)
 }

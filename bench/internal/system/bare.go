@@ -67,7 +67,7 @@ func (b *Bare) Prepare(ctx context.Context, questions []cloud.Question) (*load.W
 	if err != nil {
 		return nil, err
 	}
-	server := endpoint{addrs[0].String(), b.corbel.caller.identity}
+	server := endpoint{addr: addrs[0].String(), identity: b.corbel.caller.identity}
 	args := append([]string{"--listen", server.addr, "--svid", b.svidDir, "--reply", replyPath}, b.flags...)
 	process, err := b.corbel.group.Serve(ctx,
 		proc.Command{Name: name, Program: b.program, Args: args},

@@ -95,23 +95,24 @@ func (s *Corbel) Restart(ctx context.Context) (ready time.Duration, resident uin
 // server each token. The workload that it returns checks the decisions alone.
 func (s *Corbel) Prepare(ctx context.Context, questions []cloud.Question) (*load.Workload, error) {
 	requests := s.requests(questions)
-	strict := s.caller.workload(s.process, requests, func(i int, body []byte) error {
-		return checkapi.Verify(body, questions[i])
-	})
-	if err := strict.SendAll(ctx, verifyConns); err != nil {
-		return nil, err
-	}
-	return s.scanned(requests, questions), nil
+	return s.scanned(s.caller, requests, questions), s.verify(ctx, requests, questions)
+}
+
+func (s *Corbel) verify(ctx context.Context, requests [][]byte, questions []cloud.Question) error {
+	strict := s.caller.workload(s.process, requests, func(i int, body []byte) error { return checkapi.Verify(body, questions[i]) })
+	return strict.SendAll(ctx, verifyConns)
+}
+
+// PrepareSheddable returns checks by a caller, whose 429s are counted and do not fail the run.
+func (s *Corbel) PrepareSheddable(ctx context.Context, spiffeID string, questions []cloud.Question) (*load.Workload, error) {
+	caller, err := s.endpointFor(ctx, spiffeID)
+	caller.sheddable = true
+	return s.scanned(caller, s.requests(questions), questions), err
 }
 
 // PrepareNewTokens returns count requests, each with a token that the server has never seen.
 func (s *Corbel) PrepareNewTokens(questions []cloud.Question, count int) (*load.Workload, error) {
-	questions = slices.Repeat(questions, count/len(questions)+1)[:count]
-	users := make([]*cloud.Actor, count)
-	for i, q := range questions {
-		users[i] = q.User
-	}
-	tokens, err := s.config.Issuer.Tokens(users)
+	questions, tokens, err := s.newTokens(questions, count)
 	if err != nil {
 		return nil, err
 	}
@@ -119,9 +120,20 @@ func (s *Corbel) PrepareNewTokens(questions []cloud.Question, count int) (*load.
 	for i, q := range questions {
 		requests[i] = checkapi.CheckRequest(q, tokens[i])
 	}
-	workload := s.scanned(requests, questions)
+	workload := s.scanned(s.caller, requests, questions)
 	workload.Once = true
 	return workload, nil
+}
+
+// newTokens returns count questions, going round those given, and a new token for each.
+func (s *Corbel) newTokens(questions []cloud.Question, count int) ([]cloud.Question, []string, error) {
+	questions = slices.Repeat(questions, count/len(questions)+1)[:count]
+	users := make([]*cloud.Actor, count)
+	for i, q := range questions {
+		users[i] = q.User
+	}
+	tokens, err := s.config.Issuer.Tokens(users)
+	return questions, tokens, err
 }
 
 // PrepareWrites returns single-grant writes and deletes that change no question's answer.
@@ -147,9 +159,9 @@ func (s *Corbel) requests(questions []cloud.Question) [][]byte {
 	return requests
 }
 
-func (s *Corbel) scanned(requests [][]byte, questions []cloud.Question) *load.Workload {
+func (s *Corbel) scanned(caller endpoint, requests [][]byte, questions []cloud.Question) *load.Workload {
 	allowed := expectedAnswers(questions)
-	return s.caller.workload(s.process, requests, func(i int, body []byte) error { return checkapi.Scan(body, allowed[i]) })
+	return caller.workload(s.process, requests, func(i int, body []byte) error { return checkapi.Scan(body, allowed[i]) })
 }
 
 func (s *Corbel) path(suffix string) string {
@@ -193,5 +205,5 @@ func (s *Corbel) endpointFor(ctx context.Context, spiffeID string) (endpoint, er
 		return endpoint{}, err
 	}
 	identity, err := checkapi.LoadIdentity(dir)
-	return endpoint{s.internal, identity}, err
+	return endpoint{addr: s.internal, identity: identity}, err
 }

@@ -8,10 +8,12 @@ import (
 	"github.com/corbel-iam/corbel/bench/internal/proc"
 )
 
-// endpoint is a server's address with the identity to show it.
+// endpoint is a server's address with any identity to show it.
 type endpoint struct {
 	addr     string
 	identity checkapi.Identity
+	// sheddable makes a 429 a load.ErrShed.
+	sheddable bool
 }
 
 func (e endpoint) dial(ctx context.Context) (*checkapi.Conn, error) {
@@ -37,10 +39,13 @@ func (e endpoint) workload(server *proc.Process, requests [][]byte, check func(i
 			conn, err := e.dial(ctx)
 			return doFunc(func(i int) error {
 				body, err := conn.RoundTrip(requests[i])
-				if err != nil {
-					return err
+				switch {
+				case err == nil:
+					return check(i, body)
+				case e.sheddable && checkapi.Shed(err):
+					return load.ErrShed
 				}
-				return check(i, body)
+				return err
 			}), err
 		},
 	}

@@ -1,0 +1,39 @@
+package report
+
+import (
+	"fmt"
+
+	"github.com/corbel-iam/corbel/bench/internal/load"
+)
+
+func (r *Results) enforcementGoals() []goal {
+	latency := r.find(Corbel, Latency)
+	through := r.find(GoClient, Latency).p50()
+	return []goal{
+		floodGoal("A core caller's p99 in a flood against quiet, one connection", r.find(Corbel, LatencyFlooded), latency),
+		floodGoal("A core caller's p99 in a flood against quiet, paced", r.find(Corbel, PacedFlooded), r.find(Corbel, Paced)),
+		{
+			name:     "What the Go client adds to a check, p50",
+			measured: fmt.Sprintf("%s µs against %s µs on a raw connection", figure(through), figure(latency.p50())),
+			value:    through - latency.p50(),
+			limit:    atMost(15, " µs"),
+		},
+	}
+}
+
+// floodGoal is missed if any of the core caller's checks was shed.
+func floodGoal(name string, flooded, quiet *Series) goal {
+	g := latencyGoal(name, flooded.p99(), quiet.p99(), 2)
+	core, flood := total(flooded.Rounds), total(flooded.Beside)
+	g.measured += fmt.Sprintf(", %d of %s checks shed; the flood got %s decisions/s, with %s of %s batches shed", core.Shed, whole(float64(core.Requests)),
+		whole(flooded.besideRate()*float64(Batch1000.Size())), whole(float64(flood.Shed)), whole(float64(flood.Requests)))
+	g.void = core.Shed > 0
+	return g
+}
+
+func total(rounds []load.Result) (sum load.Result) {
+	for _, round := range rounds {
+		sum.Requests, sum.Shed = sum.Requests+round.Requests, sum.Shed+round.Shed
+	}
+	return sum
+}
