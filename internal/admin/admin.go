@@ -1,4 +1,4 @@
-// Package admin calls a running server through its admin socket.
+// Package admin calls a running server, through its admin socket or its public listener.
 package admin
 
 import (
@@ -8,9 +8,11 @@ import (
 	"fmt"
 	"io"
 	"io/fs"
+	"maps"
 	"net"
 	"net/http"
 	"net/url"
+	"strings"
 	"syscall"
 	"time"
 
@@ -26,8 +28,10 @@ import (
 
 // Client calls one server. An error that the server sends is a *problem.Problem.
 type Client struct {
-	dir  datadir.Dir
-	http *http.Client
+	dir    datadir.Dir
+	http   *http.Client
+	base   string
+	header http.Header
 }
 
 // Open finds what it needs in the server's data folder.
@@ -41,10 +45,17 @@ func Open(dir datadir.Dir) (*Client, error) {
 	case err != nil:
 		return nil, err
 	}
-	return &Client{dir, &http.Client{Transport: &http.Transport{
+	return &Client{dir: dir, base: "https://localhost", http: &http.Client{Transport: &http.Transport{
 		TLSClientConfig: identity.ClientTLS(),
 		DialContext:     func(ctx context.Context, _, _ string) (net.Conn, error) { return dir.DialAdmin(ctx) },
 	}}}, nil
+}
+
+// Public returns a client of a server's public listener, which sends header with every request.
+func Public(address string, header http.Header) *Client {
+	// A redirect would turn a write into a GET, or take the credential elsewhere.
+	stay := func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }
+	return &Client{base: strings.TrimRight(address, "/"), header: header, http: &http.Client{CheckRedirect: stay}}
 }
 
 func notRunning(dir datadir.Dir) error {
@@ -56,14 +67,27 @@ func (c *Client) Close() { c.http.CloseIdleConnections() }
 
 // Do sends a request and returns the body of a successful reply.
 func (c *Client) Do(ctx context.Context, method, path, contentType string, body io.Reader) (io.ReadCloser, error) {
-	req, err := http.NewRequestWithContext(ctx, method, "https://localhost"+path, body)
+	resp, err := c.Send(ctx, method, path, contentType, body)
 	if err != nil {
 		return nil, err
 	}
+	return resp.Body, nil
+}
+
+// Send is Do for a caller that needs the whole reply.
+func (c *Client) Send(ctx context.Context, method, path, contentType string, body io.Reader) (*http.Response, error) {
+	req, err := http.NewRequestWithContext(ctx, method, c.base+path, body)
+	if err != nil {
+		return nil, err
+	}
+	maps.Copy(req.Header, c.header)
 	req.Header.Set("Content-Type", contentType)
 	resp, err := c.http.Do(req)
-	if dial, ok := errors.AsType[*net.OpError](err); ok && dial.Op == "dial" && (errors.Is(err, fs.ErrNotExist) || errors.Is(err, syscall.ECONNREFUSED)) {
-		return nil, notRunning(c.dir)
+	if dial, ok := errors.AsType[*net.OpError](err); ok && dial.Op == "dial" {
+		if c.dir != "" && (errors.Is(err, fs.ErrNotExist) || errors.Is(err, syscall.ECONNREFUSED)) {
+			return nil, notRunning(c.dir)
+		}
+		return nil, fmt.Errorf("the server cannot be reached: %w", dial)
 	}
 	if failed, ok := errors.AsType[*url.Error](err); ok {
 		if method == http.MethodGet {
@@ -71,11 +95,11 @@ func (c *Client) Do(ctx context.Context, method, path, contentType string, body 
 		}
 		return nil, fmt.Errorf("the server did not answer, so this may or may not have taken effect, whole: %w", failed.Err)
 	}
-	if resp.StatusCode != http.StatusOK {
+	if resp.StatusCode >= http.StatusMultipleChoices {
 		defer resp.Body.Close()
 		return nil, problem.Read(resp)
 	}
-	return resp.Body, nil
+	return resp, nil
 }
 
 func decode[Reply any](body io.ReadCloser, err error) (reply Reply, _ error) {

@@ -10,11 +10,13 @@ import (
 
 	"github.com/go-json-experiment/json"
 
+	"github.com/corbel-iam/corbel/internal/api/tenantapi"
 	"github.com/corbel-iam/corbel/internal/control/token"
 	"github.com/corbel-iam/corbel/internal/iam"
 	"github.com/corbel-iam/corbel/internal/problem"
 	"github.com/corbel-iam/corbel/internal/publish"
 	"github.com/corbel-iam/corbel/internal/route"
+	"github.com/corbel-iam/corbel/internal/tenant"
 )
 
 // Routes that concern tokens.
@@ -28,10 +30,10 @@ var subjectTypes = []string{token.AccessToken, "urn:ietf:params:oauth:token-type
 
 // RegisterTokens adds the token endpoint to both listeners, since only the
 // internal one can tell which service asks; and users' service grants to the public one.
-func RegisterTokens(public, internal route.Mux, s *token.Service) {
+func RegisterTokens(public, internal route.Mux, s *token.Service, tenants *tenant.Service) {
 	for _, mux := range []route.Mux{public, internal} {
 		mux.Route("POST "+publish.TokenPath, oauth(mux, func(c *route.Call, form url.Values) error {
-			reply, err := grant(c, s, form)
+			reply, err := grant(c, s, tenants, form)
 			if err != nil {
 				return err
 			}
@@ -41,7 +43,10 @@ func RegisterTokens(public, internal route.Mux, s *token.Service) {
 			if form.Get("token") == "" {
 				return token.Refuse(token.InvalidRequest, "token is required")
 			}
-			version, err := s.Revoke(c.R.Context(), c.By, form.Get("token"))
+			version, ours, err := tenants.Revoke(c.R.Context(), form.Get("token"))
+			if !ours {
+				version, err = s.Revoke(c.R.Context(), c.By, form.Get("token"))
+			}
 			if version.Assignment != nil {
 				c.SetVersion(version)
 			}
@@ -95,7 +100,7 @@ func describable(r rune) rune {
 	return r
 }
 
-func grant(c *route.Call, s *token.Service, form url.Values) (token.Reply, error) {
+func grant(c *route.Call, s *token.Service, tenants *tenant.Service, form url.Values) (token.Reply, error) {
 	options, err := tokenOptions(form)
 	if err != nil {
 		return token.Reply{}, err
@@ -117,7 +122,12 @@ func grant(c *route.Call, s *token.Service, form url.Values) (token.Reply, error
 	case form.Get("subject_token") == "" || !slices.Contains(subjectTypes, form.Get("subject_token_type")):
 		err = token.Refuse(token.InvalidRequest, "subject_token is required, with the subject_token_type %s", token.AccessToken)
 	default:
-		return s.Exchange(ctx, c.By, form.Get("subject_token"), options)
+		var root *token.Parent
+		if root, err = tenants.Root(ctx, tenant.Credentials{Bearer: form.Get("subject_token"), Address: tenantapi.Address(c.R)}); root != nil {
+			return s.ExchangeRoot(ctx, c.By, *root, options)
+		} else if err == nil {
+			return s.Exchange(ctx, c.By, form.Get("subject_token"), options)
+		}
 	}
 	return token.Reply{}, err
 }

@@ -52,7 +52,7 @@ type restoreCommand struct {
 	File    string `arg:"" help:"The backup; - is standard input."`
 }
 
-func (c *restoreCommand) Run(out io.Writer) (err error) {
+func (c *restoreCommand) Run(ctx context.Context, out io.Writer) (err error) {
 	var keys *secrets.Keyring
 	next := "corbel-dataplane"
 	switch {
@@ -68,7 +68,7 @@ func (c *restoreCommand) Run(out io.Writer) (err error) {
 	if err != nil {
 		return err
 	}
-	takenAt, err := backup.Restore(c.Data, files[0].Text, keys, offlineLog())
+	takenAt, err := backup.Restore(ctx, c.Data, files[0].Text, keys, offlineLog())
 	if err != nil {
 		return err
 	}

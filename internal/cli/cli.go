@@ -55,7 +55,9 @@ type commands struct {
 }
 
 // Main runs the command that the process was given, and exits if it fails.
-func Main() { flags.Main("corbel", "Corbel answers: may this credential do this here?", new(commands)) }
+func Main() {
+	flags.Main("corbel", "Corbel answers: may this credential do this here?", new(commands), tenantCommands()...)
+}
 
 type serveCommand struct {
 	voter.Options `embed:""`

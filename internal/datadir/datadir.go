@@ -36,6 +36,9 @@ func (d Dir) SVID() string { return d.join("svid") }
 // Secrets is the folder of the secrets group's log and state.
 func (d Dir) Secrets() string { return d.join("secrets") }
 
+// Content is the SQLite database of tenants' content.
+func (d Dir) Content() string { return d.join("content.db") }
+
 // TierKey is the file of the keys that seal secrets.
 func (d Dir) TierKey() string { return d.join("tier.key") }
 

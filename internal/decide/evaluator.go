@@ -29,6 +29,14 @@ type Decision struct {
 // Allowed reports whether the operation is allowed.
 func (d Decision) Allowed() bool { return d.Right != nil }
 
+// Via names the grant that allows the operation.
+func (d Decision) Via() string {
+	if role := d.Right.Role; role != nil {
+		return "role:" + role.Name + "@" + d.On.String()
+	}
+	return "permission:" + d.Right.Permission.String() + "@" + d.On.String()
+}
+
 // Evaluator answers the questions of one request. It remembers what it has
 // worked out about each target; Begin binds it to one subject and chain and
 // forgets the rest, so the memo's key is (subject, chain, target) and no answer

@@ -25,17 +25,18 @@ type Common struct {
 
 // Main parses the process's arguments into grammar, runs the chosen command,
 // and exits if it fails. The command's context ends at SIGINT or SIGTERM.
-func Main[Grammar any](name, description string, grammar *Grammar) {
+func Main[Grammar any](name, description string, grammar *Grammar, more ...kong.Option) {
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	defer stop()
 	context.AfterFunc(ctx, stop) // a second signal ends the process at once
-	command := kong.Parse(grammar,
+	command := kong.Parse(grammar, append([]kong.Option{
 		kong.Name(name), kong.Description(description), kong.DefaultEnvars("CORBEL"), kong.ConfigureHelp(kong.HelpOptions{Compact: true}),
 		kong.BindTo(ctx, (*context.Context)(nil)), kong.BindTo(os.Stdout, (*io.Writer)(nil)),
 		kong.PostBuild(func(k *kong.Kong) error {
 			k.Model.HelpFlag.Envs = nil
 			return nil
-		}))
+		}),
+	}, more...)...)
 	command.FatalIfErrorf(command.Run())
 }
 

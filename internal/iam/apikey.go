@@ -53,6 +53,14 @@ func ParseScope(s string) (Scope, error) {
 	return Scope{Pattern: pattern}, nil
 }
 
+// Covers reports whether s, by its text alone, has all that other has.
+func (s Scope) Covers(other Scope) bool {
+	if other.Role != "" {
+		return s.Role.Covers(other.Role) || s.Pattern == Everything
+	}
+	return s.Role == "" && s.Pattern.Covers(other.Pattern)
+}
+
 func (s Scope) String() string { return cmp.Or(scopeNames[s.Role], s.Pattern.String()) }
 
 // MarshalText implements encoding.TextMarshaler.

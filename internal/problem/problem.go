@@ -30,6 +30,12 @@ const (
 	MethodNotAllowed Code = "method_not_allowed"
 	Conflict         Code = "conflict"
 	Unauthenticated  Code = "unauthenticated"
+	// These are the tenant API's own.
+	NoWorkspace    Code = "no_workspace"
+	StaleWorkspace Code = "stale_workspace"
+	LastAdmin      Code = "last_admin"
+	LimitReached   Code = "limit_reached"
+	RateLimited    Code = "rate_limited"
 	// Barred means that an operator removed this node from the cluster.
 	Barred Code = "barred"
 )
@@ -51,6 +57,11 @@ var codes = map[Code]struct {
 	MethodNotAllowed: {http.StatusMethodNotAllowed, false},
 	Conflict:         {http.StatusConflict, false},
 	Unauthenticated:  {http.StatusUnauthorized, false},
+	NoWorkspace:      {http.StatusForbidden, false},
+	StaleWorkspace:   {http.StatusConflict, false},
+	LastAdmin:        {http.StatusConflict, false},
+	LimitReached:     {http.StatusConflict, false},
+	RateLimited:      {http.StatusTooManyRequests, true},
 	Barred:           {http.StatusForbidden, false},
 }
 

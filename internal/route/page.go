@@ -1,10 +1,17 @@
 package route
 
 import (
+	"cmp"
 	"encoding/base64"
 	"iter"
+	"net/http"
 	"net/url"
 	"strconv"
+	"strings"
+	"unicode/utf8"
+
+	"github.com/go-json-experiment/json"
+	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/corbel-iam/corbel/internal/problem"
 )
@@ -80,4 +87,50 @@ func ReplyPage[T any](c *Call, items []T, next string) error {
 		c.W.Header().Set("Link", NextLink(*c.R.URL, next))
 	}
 	return Reply(c, items)
+}
+
+// Paging is the part of a tenant request that asks for a page.
+type Paging struct {
+	Limit  int    `json:"limit,omitzero" minimum:"1" maximum:"1000" doc:"Most items in a page; by default 100." kong:"-"`
+	Cursor string `json:"cursor,omitzero" maxLength:"2048" doc:"Where the page before said to go on." kong:"-"`
+}
+
+// Page returns the page that p asks for.
+func (p Paging) Page() (Page, error) {
+	page, err := PageAt(p.Cursor, cmp.Or(p.Limit, DefaultPage))
+	if !utf8.ValidString(page.After) || strings.Contains(page.After, "\x00") {
+		return Page{}, ErrCursor
+	}
+	return page, err
+}
+
+// Listing is one page of a list. As JSON it is the items alone.
+type Listing[T any] struct {
+	Items []T
+	// Next is the key of the last item, if more follow.
+	Next string
+}
+
+// Cut returns the first limit of items, which holds one more if any follow.
+func Cut[T any](items []T, limit int, key func(T) string) Listing[T] {
+	if len(items) > limit {
+		return Listing[T]{items[:limit], key(items[limit-1])}
+	}
+	return Listing[T]{Items: items}
+}
+
+// MarshalJSONTo implements json.MarshalerTo.
+func (l Listing[T]) MarshalJSONTo(enc *jsontext.Encoder) error {
+	return json.MarshalEncode(enc, l.Items)
+}
+
+// After returns Next.
+func (l Listing[T]) After() string { return l.Next }
+
+// NextCursor is the inverse of NextLink. It returns "" for a reply that is the last page.
+func NextCursor(reply http.Header) string {
+	target, _, _ := strings.Cut(strings.TrimPrefix(reply.Get("Link"), "<"), ">")
+	_, query, _ := strings.Cut(target, "?")
+	parameters, _ := url.ParseQuery(query) // what it cannot read holds no cursor
+	return parameters.Get("cursor")
 }

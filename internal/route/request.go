@@ -1,6 +1,7 @@
 package route
 
 import (
+	"cmp"
 	"io"
 	"mime"
 	"net/http"
@@ -20,7 +21,7 @@ func (c *Call) Query(known ...string) (url.Values, error) {
 	}
 	for name, values := range query {
 		if !slices.Contains(known, name) {
-			return nil, problem.Newf(problem.BadRequest, "unknown parameter %.80q: this route takes %s", name, strings.Join(known, ", "))
+			return nil, problem.Newf(problem.BadRequest, "unknown parameter %.80q: this route takes %s", name, cmp.Or(strings.Join(known, ", "), "none"))
 		}
 		if len(values) > 1 {
 			return nil, problem.Newf(problem.BadRequest, "the parameter %q is given twice", name)

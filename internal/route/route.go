@@ -32,11 +32,13 @@ type Mux struct {
 	Log *slog.Logger
 	// Public marks the listener whose clients have no SVID.
 	Public bool
+	// Around, unless nil, wraps the handler of each route as it is added.
+	Around func(pattern string, handler http.Handler) http.Handler
 }
 
 // Route adds a route. handle must have sent nothing if it returns an error.
 func (m Mux) Route(pattern string, handle func(*Call) error) {
-	m.HandleFunc(pattern, func(w http.ResponseWriter, r *http.Request) {
+	var handler http.Handler = http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		var by svid.Peer
 		var err error
 		if !m.Public {
@@ -51,6 +53,10 @@ func (m Mux) Route(pattern string, handle func(*Call) error) {
 			problem.From(err, m.Log).Write(w)
 		}
 	})
+	if m.Around != nil {
+		handler = m.Around(pattern, handler)
+	}
+	m.Handle(pattern, handler)
 }
 
 // Abort breaks the connection, so that half a reply cannot pass for a whole one.

@@ -20,6 +20,11 @@ const (
 
 // whileLeading adds a job that the leader does at once, and then again and again.
 func (v *voter) whileLeading(what string, every time.Duration, do func(context.Context) error) {
+	v.repeat(what, every, func() bool { return v.Node.Status().Leads() }, do)
+}
+
+// repeat adds a job that is done again and again, while it is wanted.
+func (v *voter) repeat(what string, every time.Duration, wanted func() bool, do func(context.Context) error) {
 	v.Go(func(ctx context.Context) error {
 		var due time.Time
 		var said string
@@ -30,14 +35,14 @@ func (v *voter) whileLeading(what string, every time.Duration, do func(context.C
 			case <-ticks:
 			}
 			start := time.Now()
-			if !v.Node.Status().Leads() || start.Before(due) {
+			if !wanted() || start.Before(due) {
 				continue
 			}
 			err := do(ctx)
 			due = start.Add(max(every, min(time.Minute, choreShare*time.Since(start))))
 			if text := fmt.Sprint(err); text != said && ctx.Err() == nil {
 				if said = text; err != nil {
-					v.Log.Warn("the leader could not "+what+", and will try again", "reason", text)
+					v.Log.Warn("this node could not "+what+", and will try again", "reason", text)
 				}
 			}
 		}

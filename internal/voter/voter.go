@@ -46,6 +46,8 @@ type Options struct {
 
 	TokenAudience string        `help:"The aud of Corbel's tokens; at first, corbel." placeholder:"NAME"`
 	JWKSInterval  time.Duration `name:"jwks-interval" help:"How often the keys at an issuer's jwks_uri are fetched." default:"1m"`
+
+	Tenants TenantOptions `embed:"" group:"Tenants"`
 }
 
 // leaveWait is how long a removed voter stays, for the secrets group to drop it with its help.
@@ -70,6 +72,9 @@ func Run(ctx context.Context, options Options, log *slog.Logger, started func(*s
 		return err
 	}
 	defer func() { err = errors.Join(err, s.Close()) }()
+	if err := options.Tenants.check(s.PublicAddr); err != nil {
+		return err
+	}
 	v := &voter{Server: s, options: options}
 	if v.address, err = advertised(options.Advertise, s.InternalAddr); err != nil {
 		return err
@@ -108,10 +113,16 @@ func (v *voter) addServices() error {
 	writer := &records.Writer{Writer: v.vault.Authz, Source: v.Guard.Source, Audit: v.Guard.Audit}
 	fetcher := jwks.NewFollower(v.vault.Authz, v.Metrics)
 	tokens := &token.Service{Guard: v.Guard, Records: writer, Keys: v.keys, Fetcher: fetcher, Issued: issued}
+	tenants, err := v.openTenants(writer)
+	if err != nil {
+		return err
+	}
 	api.Register(v.Internal, &operator.Service{
-		Guard: v.Guard, Writer: writer, Keys: v.keys, Fetcher: fetcher, Vault: v.vault, CA: v.ca, Members: v.members, Classes: v.options.CallerClasses,
+		Guard: v.Guard, Writer: writer, Keys: v.keys, Fetcher: fetcher, Vault: v.vault, CA: v.ca, Members: v.members, Content: tenants.Tenants.Content, Classes: v.options.CallerClasses,
 	})
-	api.RegisterTokens(v.Public, v.Internal, tokens)
+	public := tenants.WithCORS(v.Public)
+	api.RegisterTokens(public, v.Internal, tokens, tenants.Tenants)
+	tenants.Register(public, v.Internal)
 
 	v.whileLeading("look after the signing keys", time.Minute, v.keys.Upkeep)
 	v.whileLeading("sweep expired revocations", time.Second, tokens.Sweep)

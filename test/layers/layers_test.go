@@ -22,8 +22,8 @@ var (
 		{"internal/voter", "internal/admin"},
 		{"internal/api"},
 		{"internal/tenant"},
-		{"internal/content"},
 		{"internal/control", "internal/oslo"},
+		{"internal/content"},
 		{"examples/service"},
 		{"client"},
 	}

@@ -5,6 +5,7 @@ package backup
 import (
 	"bufio"
 	"cmp"
+	"context"
 	"errors"
 	"fmt"
 	"io"
@@ -17,24 +18,28 @@ import (
 
 	"github.com/corbel-iam/corbel/internal/cluster"
 	"github.com/corbel-iam/corbel/internal/cluster/store"
+	"github.com/corbel-iam/corbel/internal/content"
 	"github.com/corbel-iam/corbel/internal/control/secrets"
 	"github.com/corbel-iam/corbel/internal/datadir"
 )
 
-const format = 1
+// format 1 had no content.
+const format = 2
 
 // header is the file's first line. Each group's state follows, compressed: the
-// authorization group's, and then any secrets group's.
+// authorization group's, then any secrets group's, and then any dump of the content.
 type header struct {
 	Format int `json:"corbel_backup"`
 	// TakenAt is a time at which the state was current.
 	TakenAt time.Time `json:"taken_at"`
 	Groups  int       `json:"groups"`
+	Content bool      `json:"content,omitzero"`
 }
 
-// Write writes a backup.
-func Write(w io.Writer, takenAt time.Time, groups ...*store.Snapshot) error {
-	line, err := json.Marshal(header{format, takenAt.UTC(), len(groups)})
+// Write writes a backup. The content is read last, so it has all that the records refer to.
+func Write(ctx context.Context, w io.Writer, takenAt time.Time, tenants *content.Store, groups ...*store.Snapshot) error {
+	h := header{format, takenAt.UTC(), len(groups), !tenants.Unused()}
+	line, err := json.Marshal(h)
 	if err == nil {
 		_, err = w.Write(append(line, '\n'))
 	}
@@ -43,6 +48,9 @@ func Write(w io.Writer, takenAt time.Time, groups ...*store.Snapshot) error {
 		if err == nil {
 			_, err = snap.Send(out)
 		}
+	}
+	if err == nil && h.Content {
+		err = tenants.Dump(ctx, out)
 	}
 	return cmp.Or(err, out.Close())
 }
@@ -53,8 +61,8 @@ func readHeader(r io.Reader) (h header, states io.Reader, _ error) {
 	switch {
 	case json.Unmarshal(line, &h) != nil || h.Format == 0:
 		return h, nil, errors.New("this is not a Corbel backup")
-	case h.Format != format || h.Groups < 1 || h.Groups > 2:
-		return h, nil, fmt.Errorf("the backup has format %d, and this release reads format %d: run a newer release", h.Format, format)
+	case h.Format > format || h.Groups < 1 || h.Groups > 2:
+		return h, nil, fmt.Errorf("the backup has format %d, and this release reads formats up to %d: run a newer release", h.Format, format)
 	}
 	return h, s2.NewReader(in), nil
 }
@@ -71,8 +79,8 @@ func withStore(dir string, log *slog.Logger, use func(*store.Store) error) error
 //
 // With the tier keys it makes a voter's folder, which begins a new history when
 // it is first served. With nil it makes a replica's, in the backup's own
-// history, and leaves the secrets group out.
-func Restore(dir datadir.Dir, r io.Reader, keys *secrets.Keyring, log *slog.Logger) (_ time.Time, err error) {
+// history, and leaves the secrets group and the content out.
+func Restore(ctx context.Context, dir datadir.Dir, r io.Reader, keys *secrets.Keyring, log *slog.Logger) (_ time.Time, err error) {
 	h, states, err := readHeader(r)
 	if err != nil {
 		return time.Time{}, err
@@ -82,7 +90,7 @@ func Restore(dir datadir.Dir, r io.Reader, keys *secrets.Keyring, log *slog.Logg
 		kind, groups = datadir.Replica, groups[:1]
 		how = store.Installation{MemberID: cluster.RandomID(), Standing: store.Standing{FreshAt: h.TakenAt, Unverified: true}}
 	}
-	for _, path := range []string{dir.Store(), dir.Secrets()} {
+	for _, path := range []string{dir.Store(), dir.Secrets(), dir.Content()} {
 		if _, err := os.Stat(path); err == nil {
 			return time.Time{}, fmt.Errorf("%s holds a state already: restore into an empty folder", dir)
 		}
@@ -102,6 +110,12 @@ func Restore(dir datadir.Dir, r io.Reader, keys *secrets.Keyring, log *slog.Logg
 	for _, path := range groups {
 		if err := withStore(path+unfinished, log, func(st *store.Store) error { return install(st, states, how, keys) }); err != nil {
 			return time.Time{}, err
+		}
+	}
+	if keys != nil && h.Content {
+		groups = append(groups, dir.Content())
+		if err := content.Load(ctx, dir.Content()+unfinished, states); err != nil {
+			return time.Time{}, fmt.Errorf("read the backup's content: %w", err)
 		}
 	}
 	if keys != nil {

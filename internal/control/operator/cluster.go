@@ -48,8 +48,13 @@ func (s *Service) Backup(ctx context.Context, by svid.Peer, begin func(iam.Versi
 			if err := audit.Record(s.Audit, "backup", by.ID.String(), exportEvent{version}); err != nil {
 				return err
 			}
+			if s.Content.URL != "" { // once it has begun, a failure can no longer say why
+				if err := s.Content.Ready(ctx); err != nil {
+					return err
+				}
+			}
 			begin(version)
-			return backup.Write(w, takenAt, groups...)
+			return backup.Write(ctx, w, takenAt, s.Content, groups...)
 		}
 		if s.Vault.Writer() == s.Writer.Writer {
 			return write(authz)

@@ -8,6 +8,7 @@ import (
 	"github.com/corbel-iam/corbel/internal/audit"
 	"github.com/corbel-iam/corbel/internal/authority"
 	"github.com/corbel-iam/corbel/internal/cluster/store"
+	"github.com/corbel-iam/corbel/internal/content"
 	"github.com/corbel-iam/corbel/internal/control/ca"
 	"github.com/corbel-iam/corbel/internal/control/jwks"
 	"github.com/corbel-iam/corbel/internal/control/members"
@@ -27,6 +28,7 @@ type Service struct {
 	Vault   *secrets.Vault
 	CA      *ca.Keeper
 	Members *members.Cluster
+	Content *content.Store
 	// Classes are the traffic classes beyond the built-in ones.
 	Classes []string
 }

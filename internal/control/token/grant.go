@@ -35,7 +35,7 @@ func Root(chain iam.Chain, origin iam.Origin, expiresAt iam.Instant) Parent {
 // Exchange trades a token for one that is no wider (RFC 8693). A service that
 // presents its SVID is named in act.
 func (s *Service) Exchange(ctx context.Context, by svid.Peer, subjectToken string, options Options) (Reply, error) {
-	parent := func(view source.View) (p Parent, err error) {
+	return s.exchange(ctx, by, options, func(view source.View) (p Parent, err error) {
 		err = s.WithBearer(view, subjectToken, func(b authority.Bearer) error {
 			token, facts := *b.Subject.Token, b.Facts()
 			token.Origin = new(b.Origin())
@@ -43,7 +43,16 @@ func (s *Service) Exchange(ctx context.Context, by svid.Peer, subjectToken strin
 			return nil
 		})
 		return p, err
-	}
+	})
+}
+
+// ExchangeRoot is Exchange for a credential that the caller has verified: an API
+// key, or a token of the identity provider.
+func (s *Service) ExchangeRoot(ctx context.Context, by svid.Peer, root Parent, options Options) (Reply, error) {
+	return s.exchange(ctx, by, options, func(source.View) (Parent, error) { return root, nil })
+}
+
+func (s *Service) exchange(ctx context.Context, by svid.Peer, options Options, parent func(source.View) (Parent, error)) (Reply, error) {
 	onBehalf := func(view source.View) (Parent, error) {
 		if by.ID.IsZero() {
 			return parent(view)

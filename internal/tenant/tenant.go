@@ -1,0 +1,106 @@
+// Package tenant is what people and their keys can do with workspaces, whatever
+// the transport. A workspace is a domain and a member is a grant, so the one
+// evaluator authorizes it all.
+//
+// A request is authenticated once, which makes this node current. Its operation
+// is then authorized, and a write authorizes it again among its own conditions.
+package tenant
+
+import (
+	"cmp"
+	"context"
+	"log/slog"
+	"net/netip"
+	"sync"
+	"time"
+
+	"golang.org/x/time/rate"
+
+	"github.com/corbel-iam/corbel/internal/authority"
+	"github.com/corbel-iam/corbel/internal/content"
+	"github.com/corbel-iam/corbel/internal/control/records"
+	"github.com/corbel-iam/corbel/internal/control/secrets"
+	"github.com/corbel-iam/corbel/internal/iam"
+	"github.com/corbel-iam/corbel/internal/journal"
+	"github.com/corbel-iam/corbel/internal/tenant/signin"
+
+	lru "github.com/hashicorp/golang-lru/v2"
+)
+
+// Service is the tenant layer of one voter.
+type Service struct {
+	Config
+
+	failures *failures
+	// signedIn has the profile of each token whose sign-in has been recorded.
+	signedIn *lru.Cache[string, signin.Profile]
+	logos    *lru.Cache[logoID, string]
+	uses     keyUses
+	// draining has this node move one run of events at a time.
+	draining sync.Mutex
+	// erased has when the leader first erased each deleted workspace's content.
+	erased map[string]time.Time
+}
+
+// Config is what a Service needs.
+type Config struct {
+	authority.Guard
+	Records *records.Writer
+	Vault   *secrets.Vault
+	Content *content.Store
+	// Provider is nil if people have none.
+	Provider *signin.Provider
+	// Decisions logs the answers of Decide.
+	Decisions *journal.Journal
+	Log       *slog.Logger
+
+	// InternalToken, unless empty, lets its holder act as the operator.
+	InternalToken string
+	// MaxWorkspaces bounds the workspaces that a person is a member of.
+	MaxWorkspaces int
+	// EventAge is how long events are kept.
+	EventAge time.Duration
+}
+
+// New returns a Service.
+func New(config Config) *Service {
+	return &Service{
+		Config: config, failures: &failures{byAddress: newCache[netip.Prefix, *rate.Limiter](1 << 16)},
+		signedIn: newCache[string, signin.Profile](1 << 17), logos: newCache[logoID, string](256), erased: make(map[string]time.Time),
+	}
+}
+
+func newCache[K comparable, V any](size int) *lru.Cache[K, V] {
+	cache, _ := lru.New[K, V](size) // only a size below one fails
+	return cache
+}
+
+// None is the request of an operation that takes nothing, or the reply of one that returns nothing.
+type None struct{}
+
+// extraTimeout bounds the wait for content that a reply can do without.
+const extraTimeout = 2 * time.Second
+
+// extra does something with content whose failure must not fail the request.
+func (s *Service) extra(ctx context.Context, what string, do func(context.Context) error) (done bool) {
+	if !s.Content.Shared() {
+		return true
+	}
+	limited, cancel := context.WithTimeout(ctx, extraTimeout)
+	defer cancel()
+	err := do(limited)
+	if err != nil && ctx.Err() == nil {
+		s.Log.Warn("could not "+what, "reason", err)
+	}
+	return err == nil
+}
+
+func now() iam.Instant { return iam.InstantOf(time.Now()) }
+
+// after returns the moment some hours after another.
+func after(start iam.Instant, hours float64) iam.Instant {
+	return iam.InstantOf(start.Time().Add(time.Duration(hours * float64(time.Hour))))
+}
+
+// sooner returns the earlier of two expiries, of which zero is none.
+func sooner(x, y iam.Instant) iam.Instant { return min(cmp.Or(x, y), cmp.Or(y, x)) }
