@@ -1,10 +1,12 @@
 package e2e
 
 import (
+	"encoding/base64"
 	"errors"
 	"io"
 	"log/slog"
 	"net/http"
+	"net/url"
 	"os/exec"
 	"path/filepath"
 	"strings"
@@ -15,6 +17,7 @@ import (
 	"time"
 
 	goclient "github.com/corbel-iam/corbel/client"
+	"github.com/corbel-iam/corbel/internal/check"
 	"github.com/corbel-iam/corbel/internal/testkit"
 )
 
@@ -191,8 +194,52 @@ func TestTheGoClientOutlivesARestartAndARotationOfTheCA(t *testing.T) {
 	}
 	voter.run("", "ca", "retire", "--now")
 	testkit.Eventually(t, "the old root is no longer trusted", func() bool {
-		_, err := old.try(get, "/metrics", "")
-		return err != nil
+		r, err := old.try(post, check.CheckPath, question("", "system"))
+		return err != nil || r.status == http.StatusForbidden
 	})
 	testkit.OK(t, require())
+}
+
+func TestTheGoClientCachesOnlyCorbelsPlainTokens(t *testing.T) {
+	t.Parallel()
+	voter, _ := example(t)
+	c, _ := connectGoClient(t, goclient.Config{
+		Replicas: []string{voter.internal}, SVIDDir: voter.issue("/service/nova"), Timeout: time.Minute,
+		Cache: goclient.CacheConfig{AllowTTL: goclient.MaxAllowTTL, Audiences: []string{"corbel"}},
+	})
+	token := func(flags ...string) string {
+		return strings.TrimSpace(voter.run("", append([]string{"token", "rhea"}, flags...)...))
+	}
+	exchange := func(c *client, parent string, form url.Values) string {
+		form.Set("grant_type", "urn:ietf:params:oauth:grant-type:token-exchange")
+		form.Set("subject_token_type", "urn:ietf:params:oauth:token-type:access_token")
+		form.Set("subject_token", parent)
+		request := testkit.Must(http.NewRequestWithContext(t.Context(), post, c.base+"/v4/oauth2/token", strings.NewReader(form.Encode())))
+		request.Header.Set("Content-Type", "application/x-www-form-urlencoded")
+		response := testkit.Must(c.transport.RoundTrip(request))
+		defer response.Body.Close()
+		return parse[struct {
+			Token string `json:"access_token"`
+		}](string(testkit.Must(io.ReadAll(response.Body)))).Token
+	}
+	sealed := strings.Split(exchange(voter.outside(), token(), url.Values{"chain_assertion": {"true"}}), ".")[1]
+	assertion := parse[struct {
+		Text string `json:"chain_assertion"`
+	}](string(testkit.Must(base64.RawURLEncoding.DecodeString(sealed)))).Text
+
+	for name, who := range map[string]goclient.Subject{
+		"plain":               goclient.Token(token()),
+		"for one service":     goclient.Token(token("--for", "compute")),
+		"restricted":          goclient.Token(token("--target", "project:web")),
+		"a restricted parent": goclient.Token(exchange(voter.outside(), token("--target", "project:web"), url.Values{})),
+		"on the user's part":  goclient.Token(exchange(voter.as("/service/heat"), token(), url.Values{})),
+		"a chain assertion":   goclient.ChainAssertion(assertion),
+	} {
+		for again := range 2 {
+			d, err := c.Check(t.Context(), who, goclient.Project("web"), "compute:servers:list")
+			if err != nil || !d.Allowed || d.Cached != (name == "plain" && again == 1) {
+				t.Errorf("%s, check %d: %+v, %v", name, again+1, d, err)
+			}
+		}
+	}
 }
