@@ -2,45 +2,27 @@ package targetheader
 
 import (
 	"errors"
+	"os"
 	"strconv"
 	"strings"
 	"testing"
 
+	"github.com/go-json-experiment/json"
+
 	"github.com/corbel-iam/corbel/internal/iam"
+	"github.com/corbel-iam/corbel/internal/testkit"
 )
 
-// Each header's target, or "" if it is an error. A newline separates its lines.
-var cases = map[string]string{
-	`project="web"`:                "project:web",
-	`project=web`:                  "project:web",
-	`project="7c1e \"x\""`:         `project:7c1e "x"`,
-	`domain="acme";name="Acme"`:    "domain:acme",
-	`system-scope="all"`:           "system",
-	`region="eu", project="web"`:   "project:web",
-	`project="a", project="b"`:     "project:b",
-	"region=eu\nproject=web":       "project:web",
-	"project=web\ndomain=acme":     "",
-	`project="web", domain="acme"`: "",
-	`project="web", system-scope`:  "",
-	`system-scope`:                 "",
-	`system-scope="none"`:          "",
-	`project=""`:                   "",
-	`project=007`:                  "",
-	`project=7c1e`:                 "",
-	`project=("a" "b")`:            "",
-	`project=:d2Vi:`:               "",
-	`project=%"web`:                "",
-	`project=@`:                    "",
-	`project="web`:                 "",
-	`Project="web"`:                "",
-	`region="eu"`:                  "",
-	``:                             "",
-
-	`project=` + strings.Repeat("x", iam.MaxIDBytes+1): "",
+// cases returns each header's target, or "" if it is an error. A newline
+// separates its lines. The Python package is held to the same file.
+func cases(t testing.TB) (targets map[string]string) {
+	testkit.OK(t, json.Unmarshal(testkit.Must(os.ReadFile("testdata/headers.json")), &targets))
+	targets["project="+strings.Repeat("x", iam.MaxIDBytes+1)] = ""
+	return targets
 }
 
 func TestParse(t *testing.T) {
-	for header, want := range cases {
+	for header, want := range cases(t) {
 		got, err := Parse(strings.Split(header, "\n"))
 		if got.String() != want || (err == nil) != (want != "") || errors.Is(err, ErrAbsent) {
 			t.Errorf("%s: got %q, %v; want %q", header, got, err, want)
@@ -52,7 +34,7 @@ func TestParse(t *testing.T) {
 }
 
 func FuzzParse(f *testing.F) {
-	for header := range cases {
+	for header := range cases(f) {
 		f.Add(header)
 	}
 	f.Fuzz(func(t *testing.T, header string) {
