@@ -27,6 +27,7 @@ from service import DELETE, Service, request
 CHECK = "Corbel: one check, as oslo.policy calls it"
 CORBEL = "Corbel: the middleware and one check"
 MEMCACHED = "keystonemiddleware: a hit in memcached"
+CATALOG = "keystonemiddleware: the same, with a catalog of eight services"
 IN_PROCESS = "keystonemiddleware: a hit in its deprecated in-process cache"
 
 # Does the work once, and returns the nanoseconds that count.
@@ -109,14 +110,18 @@ def corbel_trials(cluster: Cluster, folder: Path) -> dict[str, Trial]:
 
 
 def keystone_trials(cache: str) -> dict[str, Trial]:
-    """Keystone has gone by the time that they run, so each is a hit. The token has no catalog, which would slow it."""
+    """Keystone has gone by the time that they run, so each is a hit."""
     conf = cfg.ConfigOpts()
     conf([], default_config_files=[])
-    trials = {}
-    with identity_api.serving({"fernet": identity_api.scoped_token("milo", "web", "member", "reader")}) as options:
-        for name, caching in [(MEMCACHED, {"memcached_servers": cache}), (IN_PROCESS, {})]:
+    tokens = {name: identity_api.scoped_token("milo", "web", "member", "reader") for name in ("bare", "full")}
+    for kind in ("identity", "compute", "image", "network", "volumev3", "placement", "orchestration", "object-store"):
+        url = f"https://{kind}.cloud.example"
+        tokens["full"].add_service(kind).add_standard_endpoints(url, url, url, region="RegionOne")
+    trials, shared = {}, {"memcached_servers": cache}
+    with identity_api.serving(tokens) as options:
+        for name, token, caching in [(MEMCACHED, "bare", shared), (CATALOG, "full", shared), (IN_PROCESS, "bare", {})]:
             settings = options | caching | {"oslo_config_config": conf, "token_cache_time": "3600"}
-            trials[name] = through(auth_token.AuthProtocol(empty, settings), "fernet")
+            trials[name] = through(auth_token.AuthProtocol(empty, settings), token)
             trials[name]()
     return trials
 

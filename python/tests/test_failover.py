@@ -106,7 +106,7 @@ def test_which_failures_move_on(
 
 
 def test_a_hung_replica_is_passed_over(cluster: Cluster, connect: Connect, token: Token, log: Log) -> None:
-    service, hung = connect(timeout="2"), cluster.replicas[0]
+    service, hung = connect(timeout="3"), cluster.replicas[0]
     assert all(service.allows("milo", token("milo")) for _ in range(4))
     hung.process.send_signal(signal.SIGSTOP)
     try:

@@ -11,6 +11,8 @@ from corbel_oslo.svid import Identity
 # How soon a connection in use follows a new SVID, bundle or DNS record.
 _LIFETIME = 60.0
 _MAX_REPLY_BYTES = 1 << 20
+# The seconds by which a wait may miss its deadline.
+_SLACK = 0.001
 
 
 class Address(NamedTuple):
@@ -50,6 +52,7 @@ class Connection:
             raise
         self._host = str(address).encode()
         self._reader = _Reader()
+        self._timeout = -1.0
         self.retires = time.monotonic() + _LIFETIME
 
     @property
@@ -62,7 +65,7 @@ class Connection:
     def exchange(self, request: Request, deadline: float) -> Reply:
         """Returns the whole reply, or raises an OSError that quotes none of it."""
         path, content_type, body = request
-        self._socket.settimeout(_left(deadline))
+        self._wait_until(deadline)
         self._socket.sendall(
             b"POST %b HTTP/1.1\r\nHost: %b\r\nContent-Type: %b\r\nContent-Length: %d\r\n\r\n%b"
             % (path, self._host, content_type, len(body), body)
@@ -73,8 +76,14 @@ class Connection:
                 raise ConnectionError("the reply is too long")
             if reply := self._reader.feed(data):
                 return reply
-            self._socket.settimeout(_left(deadline))
+            self._wait_until(deadline)
         raise ConnectionError("the node hung up")
+
+    def _wait_until(self, deadline: float) -> None:
+        """Setting a timeout is a system call, and most requests need the one that the last had."""
+        if abs((left := _left(deadline)) - self._timeout) > _SLACK:
+            self._socket.settimeout(left)
+            self._timeout = left
 
 
 def _left(deadline: float) -> float:

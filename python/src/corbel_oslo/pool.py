@@ -24,10 +24,11 @@ class Pool:
                 reply = self._use(idle, request, deadline)
                 if reply.status != 403 or idle.reusable:  # a node hangs up on an SVID that has ended
                     return reply
+            except TimeoutError:
+                self._drain()
+                raise
             except OSError:
-                if time.monotonic() >= deadline:
-                    self._drain()
-                    raise
+                pass
             self._drain()
         return self._use(Connection(self._address, self._identity, deadline), request, deadline)
 
