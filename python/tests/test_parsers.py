@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from cluster import ROOT
-from corbel_oslo import subject
+from corbel_oslo import Refusal, subject
 from corbel_oslo.check import CorbelCheck
 from corbel_oslo.client import read_decision, read_roles
 from corbel_oslo.document import Value, read_object
@@ -93,3 +93,8 @@ def test_only_a_whole_allow_allows(result: dict[str, Value], version: Value, rol
 @given(st.text("a:@%()sproject"))
 def test_any_check_loads_and_prints_as_it_was_written(match: str) -> None:
     assert str(CorbelCheck("corbel", match)) == f"corbel:{match}"
+
+
+@given(st.text())
+def test_a_refusal_prints_as_one_line(detail: str) -> None:
+    assert str(Refusal("bad_request", f"{detail}\n")).isprintable()

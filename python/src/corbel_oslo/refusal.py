@@ -23,4 +23,6 @@ class Refusal(Exception):
         self.retry_after = retry_after
 
     def __str__(self) -> str:
-        return f"{self.reason}: {self.detail}"
+        # oslo.log adds this, unquoted, to any line that is logged while the exception is handled.
+        text = f"{self.reason}: {self.detail}"
+        return text if text.isprintable() else repr(text)
