@@ -1,12 +1,10 @@
 package e2e
 
 import (
-	"encoding/base64"
 	"errors"
 	"io"
 	"log/slog"
 	"net/http"
-	"net/url"
 	"os/exec"
 	"path/filepath"
 	"strings"
@@ -207,32 +205,17 @@ func TestTheGoClientCachesOnlyCorbelsPlainTokens(t *testing.T) {
 		Replicas: []string{voter.internal}, SVIDDir: voter.issue("/service/nova"), Timeout: time.Minute,
 		Cache: goclient.CacheConfig{AllowTTL: goclient.MaxAllowTTL, Audiences: []string{"corbel"}},
 	})
-	token := func(flags ...string) string {
-		return strings.TrimSpace(voter.run("", append([]string{"token", "rhea"}, flags...)...))
-	}
-	exchange := func(c *client, parent string, form url.Values) string {
-		form.Set("grant_type", "urn:ietf:params:oauth:grant-type:token-exchange")
-		form.Set("subject_token_type", "urn:ietf:params:oauth:token-type:access_token")
-		form.Set("subject_token", parent)
-		request := testkit.Must(http.NewRequestWithContext(t.Context(), post, c.base+"/v4/oauth2/token", strings.NewReader(form.Encode())))
-		request.Header.Set("Content-Type", "application/x-www-form-urlencoded")
-		response := testkit.Must(c.transport.RoundTrip(request))
-		defer response.Body.Close()
-		return parse[struct {
-			Token string `json:"access_token"`
-		}](string(testkit.Must(io.ReadAll(response.Body)))).Token
-	}
-	sealed := strings.Split(exchange(voter.outside(), token(), url.Values{"chain_assertion": {"true"}}), ".")[1]
+	token := func(flags ...string) string { return voter.mint(append(flags, "rhea")...) }
 	assertion := parse[struct {
 		Text string `json:"chain_assertion"`
-	}](string(testkit.Must(base64.RawURLEncoding.DecodeString(sealed)))).Text
+	}](segment(token("--chain-assertion"), 1)).Text
 
 	for name, who := range map[string]goclient.Subject{
 		"plain":               goclient.Token(token()),
 		"for one service":     goclient.Token(token("--for", "compute")),
 		"restricted":          goclient.Token(token("--target", "project:web")),
-		"a restricted parent": goclient.Token(exchange(voter.outside(), token("--target", "project:web"), url.Values{})),
-		"on the user's part":  goclient.Token(exchange(voter.as("/service/heat"), token(), url.Values{})),
+		"a restricted parent": goclient.Token(voter.outside().exchange(token("--target", "project:web"))),
+		"with an actor":       goclient.Token(voter.as("/service/heat").exchange(token())),
 		"a chain assertion":   goclient.ChainAssertion(assertion),
 	} {
 		for again := range 2 {
