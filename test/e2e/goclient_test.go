@@ -15,6 +15,7 @@ import (
 	"time"
 
 	goclient "github.com/corbel-iam/corbel/client"
+	"github.com/corbel-iam/corbel/internal/check"
 	"github.com/corbel-iam/corbel/internal/testkit"
 )
 
@@ -191,8 +192,37 @@ func TestTheGoClientOutlivesARestartAndARotationOfTheCA(t *testing.T) {
 	}
 	voter.run("", "ca", "retire", "--now")
 	testkit.Eventually(t, "the old root is no longer trusted", func() bool {
-		_, err := old.try(get, "/metrics", "")
-		return err != nil
+		r, err := old.try(post, check.CheckPath, question("", "system"))
+		return err != nil || r.status == http.StatusForbidden
 	})
 	testkit.OK(t, require())
+}
+
+func TestTheGoClientCachesOnlyCorbelsPlainTokens(t *testing.T) {
+	t.Parallel()
+	voter, _ := example(t)
+	c, _ := connectGoClient(t, goclient.Config{
+		Replicas: []string{voter.internal}, SVIDDir: voter.issue("/service/nova"), Timeout: time.Minute,
+		Cache: goclient.CacheConfig{AllowTTL: goclient.MaxAllowTTL, Audiences: []string{"corbel"}},
+	})
+	token := func(flags ...string) string { return voter.mint(append(flags, "rhea")...) }
+	assertion := parse[struct {
+		Text string `json:"chain_assertion"`
+	}](segment(token("--chain-assertion"), 1)).Text
+
+	for name, who := range map[string]goclient.Subject{
+		"plain":               goclient.Token(token()),
+		"for one service":     goclient.Token(token("--for", "compute")),
+		"restricted":          goclient.Token(token("--target", "project:web")),
+		"a restricted parent": goclient.Token(voter.outside().exchange(token("--target", "project:web"))),
+		"with an actor":       goclient.Token(voter.as("/service/heat").exchange(token())),
+		"a chain assertion":   goclient.ChainAssertion(assertion),
+	} {
+		for again := range 2 {
+			d, err := c.Check(t.Context(), who, goclient.Project("web"), "compute:servers:list")
+			if err != nil || !d.Allowed || d.Cached != (name == "plain" && again == 1) {
+				t.Errorf("%s, check %d: %+v, %v", name, again+1, d, err)
+			}
+		}
+	}
 }
