@@ -8,6 +8,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/corbel-iam/corbel/internal/admission"
 	"github.com/corbel-iam/corbel/internal/datadir"
 	"github.com/corbel-iam/corbel/internal/flags"
 )
@@ -35,7 +36,8 @@ type Options struct {
 	AuditLogSize    flags.Bytes   `help:"Most disk that the audit log takes." default:"2GiB"`
 	AuditLogAge     time.Duration `help:"How long the audit log is kept." default:"8760h"`
 
-	flags.Logging `embed:""`
+	admission.Options `embed:""`
+	flags.Logging     `embed:""`
 }
 
 // Validate is called by the flag parser.
@@ -57,5 +59,5 @@ func (o *Options) Validate() error {
 	case o.DecisionLogAge < time.Minute || o.AuditLogAge < time.Minute:
 		return errors.New("--decision-log-age and --audit-log-age must be at least 1m")
 	}
-	return nil
+	return o.Check()
 }

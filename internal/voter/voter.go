@@ -37,12 +37,11 @@ import (
 type Options struct {
 	serve.Options `embed:""`
 
-	Advertise     string        `help:"Address at which other nodes reach the internal listener; by default its own." placeholder:"ADDR"`
-	ForgetAfter   time.Duration `help:"Remove a replica that has been away this long. It can join again." default:"24h"`
-	SingleGroup   bool          `help:"At the first start: keep sealed secrets in the log that replicas follow."`
-	TrustDomain   string        `help:"At the first start: the built-in CA's trust domain." default:"corbel.local" placeholder:"NAME"`
-	Hosts         []string      `help:"Further names and addresses for this node's certificate, for clients that check them." placeholder:"HOST"`
-	CallerClasses []string      `help:"Traffic classes that callers may have, beyond core and integration." placeholder:"CLASS"`
+	Advertise   string        `help:"Address at which other nodes reach the internal listener; by default its own." placeholder:"ADDR"`
+	ForgetAfter time.Duration `help:"Remove a replica that has been away this long. It can join again." default:"24h"`
+	SingleGroup bool          `help:"At the first start: keep sealed secrets in the log that replicas follow."`
+	TrustDomain string        `help:"At the first start: the built-in CA's trust domain." default:"corbel.local" placeholder:"NAME"`
+	Hosts       []string      `help:"Further names and addresses for this node's certificate, for clients that check them." placeholder:"HOST"`
 
 	TokenAudience string        `help:"The aud of Corbel's tokens; at first, corbel." placeholder:"NAME"`
 	JWKSInterval  time.Duration `name:"jwks-interval" help:"How often the keys at an issuer's jwks_uri are fetched." default:"1m"`
