@@ -55,7 +55,6 @@ func closeList(b []byte, closer byte) []byte {
 
 // write decides every question, at its standing.
 func (a *answer) write(r *request, e *decide.Evaluator, standings []decide.Standing, version []byte, lag time.Duration) error {
-	a.allowed, a.denied = 0, 0
 	a.line.beginDecisions(version)
 	a.reply = append(a.reply, '{')
 	if r.batch {

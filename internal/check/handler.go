@@ -15,6 +15,7 @@ import (
 
 	"github.com/prometheus/client_golang/prometheus"
 
+	"github.com/corbel-iam/corbel/internal/admission"
 	"github.com/corbel-iam/corbel/internal/credential"
 	"github.com/corbel-iam/corbel/internal/decide"
 	"github.com/corbel-iam/corbel/internal/iam"
@@ -35,6 +36,9 @@ type Config struct {
 	Source           source.Source
 	Verifier         *credential.Verifier
 	Decisions, Audit *journal.Journal
+	// Trust returns the present callers, at less cost than a view.
+	Trust   func() (*source.Trust, error)
+	Classes admission.Classes
 	// MaxStaleness is the lag past which every request is refused.
 	MaxStaleness time.Duration
 	// MinVersionWait is how long a request may wait for its min_version.
@@ -49,12 +53,14 @@ type Config struct {
 // Handler serves CheckPath and InspectPath.
 type Handler struct {
 	Config
-	metrics metrics
+	metrics  *metrics
+	accounts *accounts
 }
 
 // New returns a Handler.
 func New(cfg Config) *Handler {
-	return &Handler{cfg, newMetrics(cfg.Metrics, cfg.Source)}
+	m := newMetrics(cfg.Metrics, cfg.Source)
+	return &Handler{cfg, m, newAccounts(cfg.Metrics, cfg.Classes, m)}
 }
 
 // Call is a request, as any transport hands it over.
@@ -73,6 +79,8 @@ type Reply struct {
 	Status      int
 	ContentType string
 	Body        []byte
+	// RetryAfter is in seconds, and zero unless the request was shed.
+	RetryAfter int
 	// Close means that the connection is of no further use.
 	Close bool
 }
@@ -88,6 +96,9 @@ type exchange struct {
 	forwardedBy, forwardedTo string
 	relayed                  Reply
 	peer                     svid.Peer
+	account                  *account
+	ticket                   admission.Ticket
+	shed                     *admission.Refusal
 	inspect                  bool
 	now                      time.Time
 }
@@ -109,6 +120,9 @@ func (h *Handler) ServeFor(w http.ResponseWriter, r *http.Request, caller *svid.
 		header := w.Header()
 		header.Set("Content-Type", reply.ContentType)
 		header.Set("Content-Length", strconv.Itoa(len(reply.Body)))
+		if reply.RetryAfter > 0 {
+			header.Set("Retry-After", strconv.Itoa(reply.RetryAfter))
+		}
 		if reply.Close {
 			header.Set("Connection", "close")
 		}
@@ -122,36 +136,54 @@ func (h *Handler) Serve(ctx context.Context, call Call, send func(Reply)) {
 	x, _ := exchanges.Get().(*exchange)
 	defer exchanges.Put(x)
 	x.reply, x.received, x.inspect, x.forwardedBy, x.forwardedTo = x.reply[:0], false, call.Inspect, "", ""
-	if err := h.serve(ctx, x, call); err != nil {
-		p := problem.From(err, h.Log)
-		h.metrics.refusals.WithLabelValues(string(p.Code)).Inc()
-		x.line.begin(time.Now(), x.peer.ID.String())
-		x.line.field("refused", string(p.Code))
-		_ = h.Decisions.Append(x.line.end()) // a refusal stands, logged or not
-		send(Reply{p.Status, problem.ContentType, p.JSON(), !x.received || x.peer.ID.IsZero()})
-		return
-	}
-	if x.forwardedTo != "" {
+	x.shed, x.decisions, x.allowed, x.denied = nil, 0, 0, 0
+	switch err := h.serve(ctx, x, call); {
+	case err != nil:
+		send(h.refuse(x, problem.From(err, h.Log)))
+	case x.forwardedTo != "":
 		h.metrics.forwarded.Inc()
 		x.line.begin(x.now, x.peer.ID.String())
 		x.line.field("forwarded_to", x.forwardedTo)
 		_ = h.Decisions.Append(x.line.end()) // the node that answered has logged the decisions
 		send(x.relayed)
-		return
+	default:
+		send(Reply{Status: http.StatusOK, ContentType: "application/json", Body: x.reply})
 	}
-	h.metrics.allowed.Add(float64(x.allowed))
-	h.metrics.denied.Add(float64(x.denied))
-	send(Reply{Status: http.StatusOK, ContentType: "application/json", Body: x.reply})
 }
 
+func (h *Handler) refuse(x *exchange, p *problem.Problem) Reply {
+	x.account.refused(p.Code, x.shed)
+	x.line.begin(time.Now(), x.peer.ID.String())
+	x.line.field("refused", string(p.Code))
+	_ = h.Decisions.Append(x.line.end()) // a refusal stands, logged or not
+	reply := Reply{Status: p.Status, ContentType: problem.ContentType, Body: p.JSON(), Close: !x.received || x.peer.ID.IsZero()}
+	if x.shed != nil {
+		reply.RetryAfter = x.shed.RetryAfter
+	}
+	return reply
+}
+
+// serve takes the body in before it admits the request, and gives up the
+// request's seat before the reply goes out: a slow client must not hold one.
 func (h *Handler) serve(ctx context.Context, x *exchange, call Call) (err error) {
 	unread := x.read(call)
 	x.now = time.Now()
-	if x.peer, err = call.Connection.Peer(x.now); err != nil || unread != nil {
-		return cmp.Or(err, unread)
-	}
-	if call.For != nil {
+	if x.peer, err = call.Connection.Peer(x.now); err == nil && call.For != nil {
 		x.peer, x.forwardedBy = *call.For, x.peer.ID.String()
+	}
+	x.account = h.accounts.of(x.peer.ID, h.classOf(x.peer), x.now)
+	if err := cmp.Or(err, unread); err != nil {
+		return err
+	}
+	arrived, answered := x.now, false
+	defer func() {
+		now := arrived.Add(time.Since(arrived)) // half the cost of time.Now
+		if x.ticket.Done(now, x.decisions); answered {
+			x.account.answered(x.allowed, x.denied, now.Sub(arrived))
+		}
+	}()
+	if err := x.admit(ctx); err != nil {
+		return err
 	}
 	if err := x.parse(x.body.Bytes()); err != nil {
 		return err
@@ -160,7 +192,6 @@ func (h *Handler) serve(ctx context.Context, x *exchange, call Call) (err error)
 		if err := h.catchUp(ctx, x); err != nil || x.forwardedTo != "" {
 			return err
 		}
-		x.now = time.Now()
 	}
 	// The lag is read before the state, so that it cannot be understated.
 	lag, err := source.Fresh(h.Source, x.now, h.MaxStaleness)
@@ -173,14 +204,58 @@ func (h *Handler) serve(ctx context.Context, x *exchange, call Call) (err error)
 	if h.Decisions.Append(x.line.end()) != nil {
 		return errLogFailing
 	}
+	answered = true
 	return nil
 }
 
+// classOf returns the class in a peer's record, as far as this node knows it.
+// Whether the peer may ask at all is settled later, on fresh state.
+func (h *Handler) classOf(peer svid.Peer) string {
+	if trust, err := h.Trust(); err == nil {
+		if caller, unknown := trust.Callers.Match(peer); unknown == nil {
+			return caller.Class
+		}
+	}
+	return unknownClass
+}
+
+var sheddingDetail = map[admission.Limit]string{
+	admission.Concurrency: "this node is working on as many requests of the caller's class as it may",
+	admission.Budget:      "the caller is over its budget of decisions a second on this node",
+	admission.Share:       "a higher class is asking, and the caller has used its share of this node",
+}
+
+// admit waits for the request's turn.
+func (x *exchange) admit(ctx context.Context) error {
+	if x.ticket, x.shed = x.account.Enter(ctx, x.now, x.body.Len()); x.shed != nil {
+		return problem.New(problem.Shed, sheddingDetail[x.shed.Limit])
+	}
+	if x.ticket.Waited {
+		x.now = time.Now()
+	}
+	return nil
+}
+
+// noWait is a context that has ended.
+var noWait = func() context.Context {
+	ctx, cancel := context.WithCancel(context.Background())
+	cancel()
+	return ctx
+}()
+
 // catchUp waits for the request's min_version, and then tries forwarding it.
+// The request holds no seat meanwhile.
 func (h *Handler) catchUp(ctx context.Context, x *exchange) error {
+	if err := h.Source.Await(noWait, *x.minVersion); !problem.Is(err, problem.Behind) {
+		return err
+	}
+	x.ticket.Done(x.now, 0)
 	wait, cancel := context.WithTimeout(ctx, h.MinVersionWait)
 	defer cancel()
 	err := h.Source.Await(wait, *x.minVersion)
+	if x.now = time.Now(); err == nil {
+		return x.admit(ctx)
+	}
 	// No other node would know this one's own admin socket for what it is.
 	if problem.Is(err, problem.Behind) && x.forwardedBy == "" && !x.peer.Self {
 		if x.forwardedTo, x.relayed = h.Forward(ctx, x.peer, x.inspect, *x.minVersion, bytes.Clone(x.body.Bytes())); x.forwardedTo != "" {
@@ -235,6 +310,7 @@ func (h *Handler) decide(x *exchange, view source.View, lag time.Duration) error
 			return problem.New(problem.OutOfRange, "a target of this request lies outside the caller's range")
 		}
 	}
+	x.account.subjects.add(who.named.Sub, x.now)
 	x.line.begin(x.now, x.peer.ID.String())
 	if x.forwardedBy != "" {
 		x.line.field("forwarded_by", x.forwardedBy)

@@ -23,6 +23,7 @@ const (
 	OutOfRange       Code = "out_of_range"
 	ForeignVersion   Code = "foreign_version"
 	TooLarge         Code = "too_large"
+	Shed             Code = "shed"
 	Stale            Code = "stale"
 	Behind           Code = "behind"
 	Unavailable      Code = "unavailable"
@@ -44,6 +45,7 @@ var codes = map[Code]struct {
 	OutOfRange:       {http.StatusForbidden, false},
 	ForeignVersion:   {http.StatusConflict, true},
 	TooLarge:         {http.StatusRequestEntityTooLarge, false},
+	Shed:             {http.StatusTooManyRequests, true},
 	Stale:            {http.StatusServiceUnavailable, true},
 	Behind:           {http.StatusServiceUnavailable, true},
 	Unavailable:      {http.StatusServiceUnavailable, true},

@@ -46,8 +46,8 @@ func (s *Server) forward(ctx context.Context, caller svid.Peer, inspect bool, mi
 	}
 	defer reply.Body.Close()
 	answer, err := io.ReadAll(io.LimitReader(reply.Body, 2*check.MaxReplyBytes))
-	// Only what the check API itself said is passed on.
-	if err != nil || reply.Header.Get(callerHeader) == "" || reply.StatusCode >= http.StatusInternalServerError {
+	// Only what the check API itself said is passed on, and nothing that is true of that node alone.
+	if err != nil || reply.Header.Get(callerHeader) == "" || reply.StatusCode >= http.StatusTooManyRequests {
 		return "", check.Reply{}
 	}
 	return reply.Peer.ID.String(), check.Reply{Status: reply.StatusCode, ContentType: reply.Header.Get("Content-Type"), Body: answer}

@@ -124,6 +124,9 @@ func (l *lane) send(reply check.Reply) error {
 	out := strconv.AppendInt(append(l.out[:0], "HTTP/1.1 "...), int64(reply.Status), 10)
 	out = append(append(append(out, ' '), http.StatusText(reply.Status)...), "\r\nContent-Type: "...)
 	out = strconv.AppendInt(append(append(out, reply.ContentType...), "\r\nContent-Length: "...), int64(len(reply.Body)), 10)
+	if reply.RetryAfter > 0 {
+		out = strconv.AppendInt(append(out, "\r\nRetry-After: "...), int64(reply.RetryAfter), 10)
+	}
 	if reply.Close {
 		out = append(out, "\r\nConnection: close"...)
 	}

@@ -12,6 +12,7 @@ import (
 	"log/slog"
 	"net"
 	"net/http"
+	"runtime"
 	"runtime/debug"
 	"slices"
 	"sync"
@@ -23,6 +24,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus/promhttp"
 	"golang.org/x/sync/errgroup"
 
+	"github.com/corbel-iam/corbel/internal/admission"
 	"github.com/corbel-iam/corbel/internal/authority"
 	"github.com/corbel-iam/corbel/internal/check"
 	"github.com/corbel-iam/corbel/internal/cluster"
@@ -200,6 +202,7 @@ func (s *Server) Follow(node *cluster.Node, identity *svid.Identity, address str
 	s.checks = check.New(check.Config{
 		Source: s.Guard.Source, Verifier: s.Guard.Verifier, Decisions: s.decisions, Audit: s.Guard.Audit, Forward: s.forward,
 		MaxStaleness: s.MaxStaleness, MinVersionWait: s.MinVersionWait, Metrics: s.Metrics, Log: s.Log,
+		Trust: s.Guard.Source.Trust, Classes: admission.New(s.Options.Options, runtime.GOMAXPROCS(0)),
 	})
 	s.Mesh.Register(s.Internal)
 	s.Mesh.Route(s.Internal, http.MethodPost, forwardPath, s.serveForwarded)

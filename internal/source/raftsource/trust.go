@@ -1,0 +1,20 @@
+package raftsource
+
+import (
+	"github.com/corbel-iam/corbel/internal/cluster/store"
+	"github.com/corbel-iam/corbel/internal/source"
+	"github.com/corbel-iam/corbel/internal/source/schema"
+)
+
+// Trust returns the present issuers and callers, at less cost than opening a view.
+func (s *Source) Trust() (*source.Trust, error) {
+	if view := s.indexed.Load(); view != nil {
+		return view.trust, nil
+	}
+	var trust *source.Trust
+	err := s.store.Read(func(snap *store.Snapshot) (err error) {
+		trust, err = s.catalogs.trust.at(snap, schema.TrustEpoch, compileTrust)
+		return err
+	})
+	return trust, err
+}
