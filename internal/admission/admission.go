@@ -70,7 +70,7 @@ type Ticket struct {
 	Waited bool
 
 	caller *Caller
-	// least is the cost of the body, whatever it turns out to hold.
+	// least is the request's cost, however few decisions it holds.
 	least    int
 	seated   bool
 	yielding bool
@@ -137,6 +137,10 @@ func (c *Caller) refuse(ctx context.Context, limit Limit, t Ticket) *Refusal {
 	wait, _ := c.debt(instantOf(time.Now()), t.yielding)
 	return &Refusal{limit, max(1, int((wait+time.Second-1)/time.Second))}
 }
+
+// Weigh says that the request took at least as much work as some plain decisions.
+// It counts toward the share, and not toward a budget.
+func (t *Ticket) Weigh(decisions int) { t.least = max(t.least, decisions) }
 
 // Done gives up the request's seat, and charges its decisions to the caller.
 func (t *Ticket) Done(at time.Time, decisions int) {

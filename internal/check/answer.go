@@ -4,9 +4,11 @@ import (
 	"strconv"
 	"time"
 
+	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/corbel-iam/corbel/internal/decide"
+	"github.com/corbel-iam/corbel/internal/explain"
 	"github.com/corbel-iam/corbel/internal/iam"
 	"github.com/corbel-iam/corbel/internal/problem"
 )
@@ -14,6 +16,8 @@ import (
 // MaxReplyBytes bounds a reply, which long lists of roles can make far larger
 // than its request.
 const MaxReplyBytes = 64 << 20
+
+var errReplyLimit = problem.Newf(problem.TooLarge, "the reply would be over the limit of %d bytes: ask in smaller batches", MaxReplyBytes)
 
 // answer writes a request's reply, and its line of the decision log.
 type answer struct {
@@ -53,27 +57,48 @@ func closeList(b []byte, closer byte) []byte {
 	return append(b, closer)
 }
 
-// write decides every question, at its standing.
-func (a *answer) write(r *request, e *decide.Evaluator, standings []decide.Standing, version []byte, lag time.Duration) error {
+// write decides every question, at its standing. explainer may be nil.
+func (a *answer) write(r *request, e *decide.Evaluator, explainer *explain.Explainer, standings []decide.Standing, version []byte, lag time.Duration) error {
 	a.line.beginDecisions(version)
-	a.reply = append(a.reply, '{')
-	if r.batch {
+	if a.reply = append(a.reply, '{'); r.batch {
 		a.reply = append(a.reply, `"checks":[`...)
-		for i, target := range r.targets {
+	}
+	for i, target := range r.targets {
+		if r.batch {
 			a.reply = append(a.reply, '{')
-			a.question(e, standings[i], target, r.operationsOf(i))
-			if a.reply = append(a.reply, "},"...); len(a.reply) > MaxReplyBytes {
-				return problem.Newf(problem.TooLarge, "the reply would be over the limit of %d bytes: ask in smaller batches", MaxReplyBytes)
+		}
+		if a.question(e, standings[i], target, r.operationsOf(i)); explainer != nil {
+			if err := a.explain(explainer, standings[i], r.operationsOf(i)); err != nil {
+				return err
 			}
 		}
+		if r.batch {
+			a.reply = append(a.reply, "},"...)
+		}
+		if len(a.reply) > MaxReplyBytes {
+			return errReplyLimit
+		}
+	}
+	if r.batch {
 		a.reply = closeList(a.reply, ']')
-	} else {
-		a.question(e, standings[0], r.targets[0], r.operations)
 	}
 	a.line.endDecisions()
+	a.line.end()
 	a.reply = append(append(append(a.reply, `,"version":`...), version...), `,"lag_ms":`...)
-	a.reply = append(strconv.AppendInt(a.reply, (lag+time.Millisecond-1).Milliseconds(), 10), "}\n"...)
+	a.reply = append(strconv.AppendInt(a.reply, LagMS(lag), 10), "}\n"...)
 	return nil
+}
+
+// note counts a decision and logs it. It returns the operation as a JSON string.
+func (a *answer) note(d decide.Decision, operation string, target iam.Target) []byte {
+	outcome := outcome{denied, operation, d.Reason}
+	if d.Allowed() {
+		outcome.name = allowed
+		a.allowed++
+	} else {
+		a.denied++
+	}
+	return a.line.add(outcome, target)
 }
 
 func (a *answer) question(e *decide.Evaluator, at decide.Standing, target iam.Target, operations []string) {
@@ -81,16 +106,9 @@ func (a *answer) question(e *decide.Evaluator, at decide.Standing, target iam.Ta
 	reply = append(reply, `"results":{`...)
 	for _, operation := range operations {
 		d := e.Decide(at, operation)
-		outcome := outcome{denied, operation, d.Reason}
-		if d.Allowed() {
-			outcome.name = allowed
-		}
-		reply = append(reply, a.line.add(outcome, target)...)
-		if d.Allowed() {
-			a.allowed++
+		if reply = append(reply, a.note(d, operation, target)...); d.Allowed() {
 			reply = append(appendVia(append(reply, `:{"allowed":true,"via":["`...), d), `"]},`...)
 		} else {
-			a.denied++
 			reply = append(append(append(reply, `:{"allowed":false,"reason":"`...), d.Reason...), `"},`...)
 		}
 	}
@@ -104,6 +122,23 @@ func (a *answer) question(e *decide.Evaluator, at decide.Standing, target iam.Ta
 	a.reply = closeList(reply, ']')
 }
 
+func (a *answer) explain(explainer *explain.Explainer, at decide.Standing, operations []string) error {
+	a.reply = append(a.reply, `,"explanations":{`...)
+	for _, operation := range operations {
+		explanation, err := json.Marshal(explainer.Explain(at, operation))
+		if err != nil {
+			return err
+		}
+		a.reply = append(appendEscaped(append(a.reply, '"'), operation), `":`...)
+		if a.reply = append(append(a.reply, explanation...), ','); len(a.reply) > MaxReplyBytes {
+			return errReplyLimit
+		}
+	}
+	a.reply = closeList(a.reply, '}')
+	return nil
+}
+
+// appendVia appends the inside of a JSON string.
 func appendVia(b []byte, d decide.Decision) []byte {
 	if role := d.Right.Role; role != nil {
 		b = appendEscaped(append(b, "role:"...), role.Name)
@@ -112,3 +147,14 @@ func appendVia(b []byte, d decide.Decision) []byte {
 	}
 	return appendTarget(append(b, '@'), d.On)
 }
+
+// Via returns the via of a decision, as a check's reply has it; nil for a denial.
+func Via(d decide.Decision) jsontext.Value {
+	if !d.Allowed() {
+		return nil
+	}
+	return append(appendVia([]byte(`["`), d), `"]`...)
+}
+
+// LagMS rounds a lag up to milliseconds.
+func LagMS(lag time.Duration) int64 { return (lag + time.Millisecond - 1).Milliseconds() }

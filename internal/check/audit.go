@@ -20,13 +20,18 @@ type inspectEvent struct {
 
 // audit records what is out of the ordinary in a request that will be answered.
 func (h *Handler) audit(x *exchange, w *who, version []byte) error {
-	if members := disagreements(&x.request, w.named); members != nil {
-		if err := audit.Record(h.Audit, "chain.disagreement", x.peer.ID.String(), disagreementEvent{w.named.Sub, members}); err != nil {
-			return err
-		}
+	if err := h.auditDisagreement(x, w); err != nil {
+		return err
 	}
 	if !x.inspect {
 		return nil
 	}
 	return audit.Record(h.Audit, "inspect", x.peer.ID.String(), inspectEvent{w.named.Sub, x.targets, version})
+}
+
+func (h *Handler) auditDisagreement(x *exchange, w *who) error {
+	if members := disagreements(&x.request, w.named); members != nil {
+		return audit.Record(h.Audit, "chain.disagreement", x.peer.ID.String(), disagreementEvent{w.named.Sub, members})
+	}
+	return nil
 }

@@ -18,6 +18,7 @@ import (
 	"github.com/corbel-iam/corbel/internal/admission"
 	"github.com/corbel-iam/corbel/internal/credential"
 	"github.com/corbel-iam/corbel/internal/decide"
+	"github.com/corbel-iam/corbel/internal/explain"
 	"github.com/corbel-iam/corbel/internal/iam"
 	"github.com/corbel-iam/corbel/internal/journal"
 	"github.com/corbel-iam/corbel/internal/problem"
@@ -29,6 +30,8 @@ import (
 const (
 	CheckPath   = "/v4/authz/check"
 	InspectPath = "/v4/authz/inspect"
+	WhoPath     = "/v4/authz/who"
+	WherePath   = "/v4/authz/where"
 )
 
 // Config is what a Handler is made from.
@@ -37,37 +40,56 @@ type Config struct {
 	Verifier         *credential.Verifier
 	Decisions, Audit *journal.Journal
 	// Trust returns the present callers, at less cost than a view.
-	Trust   func() (*source.Trust, error)
-	Classes admission.Classes
+	Trust func() (*source.Trust, error)
+	// OpenWalk returns the present state, for an explanation or a listing.
+	OpenWalk func() (source.Walk, error)
+	Classes  admission.Classes
 	// MaxStaleness is the lag past which every request is refused.
 	MaxStaleness time.Duration
 	// MinVersionWait is how long a request may wait for its min_version.
 	MinVersionWait time.Duration
 	// Forward passes a request that has waited in vain to a node that has its
 	// min_version, and returns that node's name and reply; or "" if there is none.
-	Forward func(ctx context.Context, caller svid.Peer, inspect bool, minVersion iam.Version, body []byte) (string, Reply)
+	Forward func(ctx context.Context, caller svid.Peer, path string, minVersion iam.Version, body []byte) (string, Reply)
 	Metrics prometheus.Registerer
 	Log     *slog.Logger
 }
 
-// Handler serves CheckPath and InspectPath.
+// Handler serves the routes, and any more that it is offered.
 type Handler struct {
 	Config
 	metrics  *metrics
 	accounts *accounts
+	pins     *explain.Pins
+	queries  map[string]func() Query
 }
 
-// New returns a Handler.
+// New returns a Handler. The caller must Close it.
 func New(cfg Config) *Handler {
 	m := newMetrics(cfg.Metrics, cfg.Source)
-	return &Handler{cfg, m, newAccounts(cfg.Metrics, cfg.Classes, m)}
+	return &Handler{cfg, m, newAccounts(cfg.Metrics, cfg.Classes, m), &explain.Pins{Open: cfg.OpenWalk}, map[string]func() Query{
+		WhoPath:   func() Query { return new(WhoRequest) },
+		WherePath: func() Query { return new(WhereRequest) },
+	}}
 }
+
+// Offer has the Handler read the bodies that come to a path as a Query, also when
+// another node passes them on. It must be called before any request is served.
+func (h *Handler) Offer(path string, newQuery func() Query) { h.queries[path] = newQuery }
+
+// Offers reports whether the Handler has a Query for a path.
+func (h *Handler) Offers(path string) bool { return h.queries[path] != nil }
+
+// Close releases the versions that listings hold.
+func (h *Handler) Close() error { return h.pins.Close() }
 
 // Call is a request, as any transport hands it over.
 type Call struct {
 	Connection *svid.Connection
-	Inspect    bool
-	Body       io.Reader
+	Path       string
+	// Query reads and answers the request; it is nil for CheckPath and InspectPath.
+	Query Query
+	Body  io.Reader
 	// Size is the length that the client announced, or -1.
 	Size int64
 	// For is the caller, if the client is a node that passes its request on.
@@ -79,6 +101,8 @@ type Reply struct {
 	Status      int
 	ContentType string
 	Body        []byte
+	// Refusal is what Body says, unless that is an answer or came from another node.
+	Refusal *problem.Problem
 	// RetryAfter is in seconds, and zero unless the request was shed.
 	RetryAfter int
 	// Close means that the connection is of no further use.
@@ -111,32 +135,39 @@ var (
 )
 
 func (h *Handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
-	h.ServeFor(w, r, nil, r.URL.Path == InspectPath)
+	h.ServeFor(w, r, nil, r.URL.Path)
 }
 
-// ServeFor answers r as if caller had sent it; nil is r's own client.
-func (h *Handler) ServeFor(w http.ResponseWriter, r *http.Request, caller *svid.Peer, inspect bool) {
-	h.Serve(r.Context(), Call{svid.ConnectionOf(r), inspect, r.Body, r.ContentLength, caller}, func(reply Reply) {
-		header := w.Header()
-		header.Set("Content-Type", reply.ContentType)
-		header.Set("Content-Length", strconv.Itoa(len(reply.Body)))
-		if reply.RetryAfter > 0 {
-			header.Set("Retry-After", strconv.Itoa(reply.RetryAfter))
-		}
-		if reply.Close {
-			header.Set("Connection", "close")
-		}
-		w.WriteHeader(reply.Status)
-		_, _ = w.Write(reply.Body) // fails only if the client has gone
-	})
+// ServeFor answers r as if caller had sent it to path; nil is r's own client.
+func (h *Handler) ServeFor(w http.ResponseWriter, r *http.Request, caller *svid.Peer, path string) {
+	call := Call{Connection: svid.ConnectionOf(r), Path: path, Body: r.Body, Size: r.ContentLength, For: caller}
+	if newQuery := h.queries[path]; newQuery != nil {
+		call.Query = newQuery()
+	}
+	h.Serve(r.Context(), call, func(reply Reply) { reply.Write(w) })
+}
+
+// Write sends the reply.
+func (r Reply) Write(w http.ResponseWriter) {
+	header := w.Header()
+	header.Set("Content-Type", r.ContentType)
+	header.Set("Content-Length", strconv.Itoa(len(r.Body)))
+	if r.RetryAfter > 0 {
+		header.Set("Retry-After", strconv.Itoa(r.RetryAfter))
+	}
+	if r.Close {
+		header.Set("Connection", "close")
+	}
+	w.WriteHeader(r.Status)
+	_, _ = w.Write(r.Body) // fails only if the client has gone
 }
 
 // Serve calls send with the reply to call. The reply's body is valid until send returns.
 func (h *Handler) Serve(ctx context.Context, call Call, send func(Reply)) {
 	x, _ := exchanges.Get().(*exchange)
 	defer exchanges.Put(x)
-	x.reply, x.received, x.inspect, x.forwardedBy, x.forwardedTo = x.reply[:0], false, call.Inspect, "", ""
-	x.shed, x.decisions, x.allowed, x.denied = nil, 0, 0, 0
+	x.reply, x.received, x.inspect, x.forwardedBy, x.forwardedTo = x.reply[:0], false, call.Path == InspectPath, "", ""
+	x.shed, x.decisions, x.allowed, x.denied, x.line.text = nil, 0, 0, 0, x.line.text[:0]
 	switch err := h.serve(ctx, x, call); {
 	case err != nil:
 		send(h.refuse(x, problem.From(err, h.Log)))
@@ -153,10 +184,11 @@ func (h *Handler) Serve(ctx context.Context, call Call, send func(Reply)) {
 
 func (h *Handler) refuse(x *exchange, p *problem.Problem) Reply {
 	x.account.refused(p.Code, x.shed)
+	x.line.text = x.line.text[:0] // whatever was decided is no answer
 	x.line.begin(time.Now(), x.peer.ID.String())
 	x.line.field("refused", string(p.Code))
 	_ = h.Decisions.Append(x.line.end()) // a refusal stands, logged or not
-	reply := Reply{Status: p.Status, ContentType: problem.ContentType, Body: p.JSON(), Close: !x.received || x.peer.ID.IsZero()}
+	reply := Reply{Status: p.Status, ContentType: problem.ContentType, Body: p.JSON(), Refusal: p, Close: !x.received || x.peer.ID.IsZero()}
 	if x.shed != nil {
 		reply.RetryAfter = x.shed.RetryAfter
 	}
@@ -185,11 +217,16 @@ func (h *Handler) serve(ctx context.Context, x *exchange, call Call) (err error)
 	if err := x.admit(ctx); err != nil {
 		return err
 	}
-	if err := x.parse(x.body.Bytes()); err != nil {
+	if call.Query == nil {
+		err = x.parse(x.body.Bytes(), x.inspect)
+	} else {
+		x.minVersion, err = call.Query.Parse(x.body.Bytes())
+	}
+	if err != nil {
 		return err
 	}
 	if x.minVersion != nil {
-		if err := h.catchUp(ctx, x); err != nil || x.forwardedTo != "" {
+		if err := h.catchUp(ctx, x, call.Path); err != nil || x.forwardedTo != "" {
 			return err
 		}
 	}
@@ -198,10 +235,10 @@ func (h *Handler) serve(ctx context.Context, x *exchange, call Call) (err error)
 	if err != nil {
 		return err
 	}
-	if err := source.Read(h.Source, func(view source.View) error { return h.decide(x, view, lag) }); err != nil {
+	if err := h.answer(x, call.Query, lag); err != nil {
 		return err
 	}
-	if h.Decisions.Append(x.line.end()) != nil {
+	if len(x.line.text) > 0 && h.Decisions.Append(x.line.text) != nil {
 		return errLogFailing
 	}
 	answered = true
@@ -245,7 +282,7 @@ var noWait = func() context.Context {
 
 // catchUp waits for the request's min_version, and then tries forwarding it.
 // The request holds no seat meanwhile.
-func (h *Handler) catchUp(ctx context.Context, x *exchange) error {
+func (h *Handler) catchUp(ctx context.Context, x *exchange, path string) error {
 	if err := h.Source.Await(noWait, *x.minVersion); !problem.Is(err, problem.Behind) {
 		return err
 	}
@@ -258,7 +295,7 @@ func (h *Handler) catchUp(ctx context.Context, x *exchange) error {
 	}
 	// No other node would know this one's own admin socket for what it is.
 	if problem.Is(err, problem.Behind) && x.forwardedBy == "" && !x.peer.Self {
-		if x.forwardedTo, x.relayed = h.Forward(ctx, x.peer, x.inspect, *x.minVersion, bytes.Clone(x.body.Bytes())); x.forwardedTo != "" {
+		if x.forwardedTo, x.relayed = h.Forward(ctx, x.peer, path, *x.minVersion, bytes.Clone(x.body.Bytes())); x.forwardedTo != "" {
 			return nil
 		}
 	}
@@ -290,33 +327,4 @@ func (h *Handler) Ready() error {
 		return errLogFailing
 	}
 	return nil
-}
-
-func (h *Handler) decide(x *exchange, view source.View, lag time.Duration) error {
-	caller, unknown := view.Trust().Callers.Match(x.peer)
-	if unknown != nil {
-		return unknown
-	}
-	who, err := h.identify(x, view.Trust(), caller)
-	if err != nil {
-		return err
-	}
-	e := &x.evaluator
-	e.Begin(view, who.subject, caller.Range, iam.InstantOf(x.now))
-	standings := e.Locate(x.targets...)
-	for _, at := range standings {
-		if !e.InBounds(at) {
-			// It names no target, so that it reads the same whatever exists.
-			return problem.New(problem.OutOfRange, "a target of this request lies outside the caller's range")
-		}
-	}
-	x.account.subjects.add(who.named.Sub, x.now)
-	x.line.begin(x.now, x.peer.ID.String())
-	if x.forwardedBy != "" {
-		x.line.field("forwarded_by", x.forwardedBy)
-	}
-	if err := cmp.Or(x.line.subject(&who), h.audit(x, &who, view.Version())); err != nil {
-		return err
-	}
-	return x.write(&x.request, e, standings, view.Version(), lag)
 }

@@ -22,7 +22,7 @@ type outcome struct {
 	reason          decide.Reason
 }
 
-// logLine builds a request's line of the decision log. Decisions that differ
+// logLine builds a request's lines of the decision log. Decisions that differ
 // only in their target share an entry, which makes a page's line less than half
 // as long, and writing it is the dearest part of a batch.
 type logLine struct {
@@ -37,7 +37,7 @@ type logEntry struct {
 }
 
 func (l *logLine) begin(now time.Time, caller string) {
-	l.text = now.UTC().AppendFormat(append(l.text[:0], `{"time":"`...), time.RFC3339Nano)
+	l.text = now.UTC().AppendFormat(append(l.text, `{"time":"`...), time.RFC3339Nano)
 	l.text, l.open = append(l.text, '"'), 0
 	l.field("caller", caller)
 }

@@ -29,7 +29,7 @@ var (
 // rate misses the step with which a series first appears.
 var refusalCodes = []problem.Code{
 	problem.BadRequest, problem.CallerUnknown, problem.NotPermitted, problem.OutOfRange, problem.ForeignVersion,
-	problem.TooLarge, problem.Shed, problem.Stale, problem.Behind, problem.Unavailable,
+	problem.TooLarge, problem.Shed, problem.Stale, problem.Behind, problem.Unavailable, problem.Conflict,
 }
 
 func newMetrics(registry prometheus.Registerer, src source.Source) *metrics {

@@ -35,6 +35,7 @@ type request struct {
 	claims     iam.ChainClaims
 	minVersion *iam.Version
 	batch      bool
+	explained  bool
 	// Each question is a target and a span of the operations.
 	targets    []iam.Target
 	spans      []span
@@ -61,6 +62,7 @@ type parser struct {
 // The members of each object. A member's position is its bit in a set.
 var (
 	requestMembers  = []string{"subject", "target", "operations", "checks", "min_version"}
+	inspectMembers  = append(slices.Clone(requestMembers), "explain")
 	questionMembers = []string{"target", "operations"}
 	subjectMembers  = []string{"credential", "sub", "act", "delegation_context", "restrictions", "chain_assertion"}
 	targetMembers   = []string{"project_id", "domain_id", "system"}
@@ -71,7 +73,7 @@ type question struct {
 	span
 }
 
-func (p *parser) parse(body []byte) error {
+func (p *parser) parse(body []byte, inspect bool) error {
 	p.request = request{targets: p.targets[:0], spans: p.spans[:0], operations: p.operations[:0]}
 	p.decisions, p.err = 0, nil
 	p.dec.ResetBytes(body)
@@ -79,14 +81,24 @@ func (p *parser) parse(body []byte) error {
 		p.bad("malformed JSON, or text that is not Unicode")
 	}
 	var single question
-	var hasSubject, hasSingle bool
-	for o := p.object("the request", requestMembers); p.next(&o); {
+	var hasSubject, hasSingle, hasExplain bool
+	members := requestMembers
+	if inspect {
+		members = inspectMembers
+	}
+	for o := p.object("the request", members); p.next(&o); {
 		switch o.member {
 		case "subject":
 			hasSubject = true
 			p.subject()
 		case "min_version":
 			p.version()
+		case "explain":
+			var err error
+			hasExplain = true
+			if p.explained, err = p.dec.Bool(); err != nil {
+				p.bad("explain must be true or false")
+			}
 		case "checks":
 			p.batch = true
 			p.checks()
@@ -105,8 +117,20 @@ func (p *parser) parse(body []byte) error {
 		p.bad("give either checks, or target and operations")
 	case !p.batch:
 		p.add(single)
+		p.explained = p.explained || inspect && !hasExplain
 	}
 	return p.err
+}
+
+// parseTarget reads a target that stands alone. Its id points into text.
+func parseTarget(text jsontext.Value) (iam.Target, error) {
+	var p parser
+	var q question
+	if p.dec.ResetBytes(text); len(text) > 0 {
+		q.target = p.target()
+	}
+	p.add(q)
+	return q.target, p.err
 }
 
 func (p *parser) fail(err error) {
@@ -117,8 +141,8 @@ func (p *parser) fail(err error) {
 
 func (p *parser) bad(detail string) { p.fail(problem.New(problem.BadRequest, detail)) }
 
-func (p *parser) tooLarge(what string, limit int, unit string) {
-	p.fail(problem.Newf(problem.TooLarge, "%s is over the limit of %d %s", what, limit, unit))
+func overLimit(what string, limit int, unit string) error {
+	return problem.Newf(problem.TooLarge, "%s is over the limit of %d %s", what, limit, unit)
 }
 
 // check notes an error of the decoder's.
@@ -186,7 +210,7 @@ func (p *parser) bytes(what string, limit int) []byte {
 	if err != nil {
 		p.bad(what + " must be a JSON string")
 	} else if len(text) > limit {
-		p.tooLarge(what, limit, "bytes")
+		p.fail(overLimit(what, limit, "bytes"))
 	}
 	return text
 }
@@ -200,7 +224,7 @@ func (p *parser) string(what string) string {
 func (p *parser) value(what string) jsontext.Value {
 	raw, err := p.dec.Raw()
 	if p.check(err); len(raw) > maxValueBytes {
-		p.tooLarge(what, maxValueBytes, "bytes")
+		p.fail(overLimit(what, maxValueBytes, "bytes"))
 	}
 	for strict := jsontext.NewDecoder(bytes.NewBuffer(raw)); p.err == nil; {
 		switch _, err := strict.ReadToken(); {
@@ -301,7 +325,7 @@ func distinct(names []string) []string {
 
 func (p *parser) count() {
 	if p.decisions++; p.decisions > MaxDecisions {
-		p.tooLarge("the request", MaxDecisions, "decisions")
+		p.fail(ErrTooManyDecisions)
 	}
 }
 

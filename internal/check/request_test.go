@@ -27,6 +27,7 @@ type plainRequest struct {
 	} `json:"subject"`
 	plainQuestion
 	Checks     []plainQuestion `json:"checks"`
+	Explain    bool            `json:"explain"`
 	MinVersion *iam.Version    `json:"min_version"`
 }
 
@@ -34,7 +35,7 @@ type plainRequest struct {
 func FuzzRequest(f *testing.F) {
 	for _, body := range []string{
 		`{"subject":{"credential":"a.b.c","act": {"sub":"x"}},"target":{"project_id":"p\u00e9\n"},"operations":["a","b","a"],"min_version":{"identity":"raft:1@h"}}`,
-		` {"checks":[{"operations":null,"target":{"system":"all"}},{"target":{"domain_id":"d"},"operations":["\ud83d\ude00"]}],"subject":{"sub":"u"}} `,
+		` {"checks":[{"operations":null,"target":{"system":"all"}},{"target":{"domain_id":"d"},"operations":["\ud83d\ude00"]}],"subject":{"sub":"u"},"explain":true} `,
 		`{"subject":{},"target":{"project_id":"a","project_\u0069d":"b"}}`,
 		`{"subject":{},"target":{"project_id":"\ud800"}}`,
 		`{"subject":{"act":{"a":1,"a":2}},"target":{"system":"all"},}`,
@@ -44,7 +45,7 @@ func FuzzRequest(f *testing.F) {
 	}
 	f.Fuzz(func(t *testing.T, body []byte) {
 		var p parser
-		if p.parse(body) != nil {
+		if p.parse(body, true) != nil {
 			return
 		}
 		var want plainRequest

@@ -20,14 +20,20 @@ type who struct {
 	flaw  error
 }
 
-var errMalformedChain = errors.New("malformed act, delegation_context or restrictions")
+// inspected is the basis of a subject that a caller with may_inspect named.
+const inspected = "inspected"
+
+var (
+	errMalformedChain = errors.New("malformed act, delegation_context or restrictions")
+	errMayNotInspect  = problem.New(problem.NotPermitted, "this caller's record lacks may_inspect")
+)
 
 // identify works out the subject. Chain facts come from the credential, and
 // from the caller only where its record says that it may name them.
 func (h *Handler) identify(x *exchange, trust *source.Trust, caller *source.Caller) (who, error) {
 	switch {
 	case x.inspect && !caller.MayInspect:
-		return who{}, problem.New(problem.NotPermitted, "this caller's record lacks may_inspect")
+		return who{}, errMayNotInspect
 	case x.asserted:
 		verified := trust.VerifyAssertion(h.Verifier, x.credential, x.now)
 		return who{subject: verified.Subject, named: verified.Signed, flaw: verified.Err, basis: "chain_assertion"}, nil
@@ -41,7 +47,7 @@ func (h *Handler) identify(x *exchange, trust *source.Trust, caller *source.Call
 	}
 	w := who{basis: "asserted", named: iam.Chain{Sub: x.sub}}
 	if x.inspect {
-		w.basis = "inspected"
+		w.basis = inspected
 	}
 	if chain, err := iam.ParseChain(x.sub, x.claims); err != nil {
 		w.flaw = errMalformedChain

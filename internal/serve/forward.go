@@ -19,7 +19,11 @@ import (
 )
 
 const (
+	// A check or an inspection goes to forwardPath, and any other request to
+	// queryPath, which a node of a release without such requests does not have.
 	forwardPath    = "check"
+	queryPath      = "query"
+	pathHeader     = "X-Corbel-Path"
 	callerHeader   = "X-Corbel-Caller"
 	inspectHeader  = "X-Corbel-Inspect"
 	forwardTimeout = 3 * time.Second
@@ -27,7 +31,7 @@ const (
 
 // forward implements check.Config.Forward. The other node answers as it would
 // answer the original caller, by that caller's record.
-func (s *Server) forward(ctx context.Context, caller svid.Peer, inspect bool, minVersion iam.Version, body []byte) (string, check.Reply) {
+func (s *Server) forward(ctx context.Context, caller svid.Peer, path string, minVersion iam.Version, body []byte) (string, check.Reply) {
 	history := s.Node.Status().History.ID
 	index, _ := minVersion.RaftIndex(history) // a foreign one has been refused
 	hellos, _ := s.Mesh.Survey()              // none has it, then
@@ -39,8 +43,12 @@ func (s *Server) forward(ctx context.Context, caller svid.Peer, inspect bool, mi
 	}
 	ctx, cancel := context.WithTimeout(ctx, forwardTimeout)
 	defer cancel()
-	header := http.Header{callerHeader: {caller.ID.String()}, inspectHeader: {strconv.FormatBool(inspect)}}
-	reply, err := s.Client.Do(ctx, http.MethodPost, hellos[i].Address, s.Mesh.Path(forwardPath), header, body, hellos[i].Voter)
+	header := http.Header{callerHeader: {caller.ID.String()}, inspectHeader: {strconv.FormatBool(path == check.InspectPath)}}
+	to := forwardPath
+	if path != check.CheckPath && path != check.InspectPath {
+		to, header[pathHeader] = queryPath, []string{path}
+	}
+	reply, err := s.Client.Do(ctx, http.MethodPost, hellos[i].Address, s.Mesh.Path(to), header, body, hellos[i].Voter)
 	if err != nil {
 		return "", check.Reply{}
 	}
@@ -60,7 +68,16 @@ func (s *Server) serveForwarded(c *route.Call) error {
 	if err != nil {
 		return problem.New(problem.BadRequest, "a forwarded check names its caller")
 	}
+	path := c.R.Header.Get(pathHeader)
+	switch {
+	case path == "" && c.R.Header.Get(inspectHeader) == "true":
+		path = check.InspectPath
+	case path == "":
+		path = check.CheckPath
+	case !s.checks.Offers(path):
+		return problem.New(problem.NotFound, "this node has no such route")
+	}
 	c.W.Header().Set(callerHeader, id.String())
-	s.checks.ServeFor(c.W, c.R, &svid.Peer{ID: id, Role: svid.RoleOf(id)}, c.R.Header.Get(inspectHeader) == "true")
+	s.checks.ServeFor(c.W, c.R, &svid.Peer{ID: id, Role: svid.RoleOf(id)}, path)
 	return nil
 }

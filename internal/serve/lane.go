@@ -92,7 +92,7 @@ func (l *lane) serve(closing context.Context, log *slog.Logger) net.Conn {
 			return handedOver{l.conn, l.in}
 		}
 		l.body = io.LimitedReader{R: l.in, N: size}
-		l.checks.Serve(ctx, check.Call{Connection: l.client, Body: &l.body, Size: size}, func(reply check.Reply) {
+		l.checks.Serve(ctx, check.Call{Connection: l.client, Path: check.CheckPath, Body: &l.body, Size: size}, func(reply check.Reply) {
 			l.allow(now, requestTimeout+replyTimeout, false)
 			reply.Close = reply.Close || closing.Err() != nil
 			open = l.send(reply) == nil && !reply.Close

@@ -24,6 +24,8 @@ import (
 	"github.com/prometheus/client_golang/prometheus/promhttp"
 	"golang.org/x/sync/errgroup"
 
+	"github.com/corbel-iam/corbel/internal/adapter/authzen"
+	"github.com/corbel-iam/corbel/internal/adapter/forwardauth"
 	"github.com/corbel-iam/corbel/internal/admission"
 	"github.com/corbel-iam/corbel/internal/authority"
 	"github.com/corbel-iam/corbel/internal/check"
@@ -202,12 +204,17 @@ func (s *Server) Follow(node *cluster.Node, identity *svid.Identity, address str
 	s.checks = check.New(check.Config{
 		Source: s.Guard.Source, Verifier: s.Guard.Verifier, Decisions: s.decisions, Audit: s.Guard.Audit, Forward: s.forward,
 		MaxStaleness: s.MaxStaleness, MinVersionWait: s.MinVersionWait, Metrics: s.Metrics, Log: s.Log,
-		Trust: s.Guard.Source.Trust, Classes: admission.New(s.Options.Options, runtime.GOMAXPROCS(0)),
+		Trust: s.Guard.Source.Trust, OpenWalk: s.Guard.Source.OpenWalk, Classes: admission.New(s.Options.Options, runtime.GOMAXPROCS(0)),
 	})
+	s.OnClose(s.checks.Close)
 	s.Mesh.Register(s.Internal)
 	s.Mesh.Route(s.Internal, http.MethodPost, forwardPath, s.serveForwarded)
-	s.Internal.Handle("POST "+check.CheckPath, s.checks)
-	s.Internal.Handle("POST "+check.InspectPath, s.checks)
+	s.Mesh.Route(s.Internal, http.MethodPost, queryPath, s.serveForwarded)
+	for _, path := range []string{check.CheckPath, check.InspectPath, check.WhoPath, check.WherePath} {
+		s.Internal.Handle("POST "+path, s.checks)
+	}
+	authzen.Register(s.Internal, s.checks)
+	forwardauth.Register(s.Internal, s.checks)
 	publisher := &publish.Publisher{Guard: s.Guard, Store: node.Store(), Identity: identity, MaxStaleness: s.MaxStaleness, PublicURL: s.URL}
 	publisher.Register(s.Public, s.Internal)
 	s.Internal.Route("GET "+NodePath, route.JSON(s.status))

@@ -1,0 +1,155 @@
+// Package forwardauth answers the subrequest with which a reverse proxy asks
+// whether to let a request through.
+//
+// What to ask comes from the URL, which the proxy's configuration fixes. Only the
+// credential, and the target where the URL says so, come from the client's headers.
+package forwardauth
+
+import (
+	"cmp"
+	"net/http"
+	"net/url"
+	"strings"
+
+	"github.com/go-json-experiment/json"
+
+	"github.com/corbel-iam/corbel/internal/check"
+	"github.com/corbel-iam/corbel/internal/decide"
+	"github.com/corbel-iam/corbel/internal/iam"
+	"github.com/corbel-iam/corbel/internal/iam/targetheader"
+	"github.com/corbel-iam/corbel/internal/problem"
+	"github.com/corbel-iam/corbel/internal/route"
+	"github.com/corbel-iam/corbel/internal/svid"
+)
+
+// Path is the route. It takes any method, since some proxies repeat their client's.
+const Path = "/v4/authz/forward-auth"
+
+// The headers of a reply, beside route.VersionHeader.
+const (
+	UserHeader    = "X-Corbel-User"
+	RolesHeader   = "X-Corbel-Roles"
+	TargetHeader  = "X-Corbel-Target"
+	ReasonHeader  = "X-Corbel-Reason"
+	RefusalHeader = "X-Corbel-Refusal"
+)
+
+// fromHeader, as the target, lets the client name it.
+const fromHeader = "header"
+
+// Register adds the route.
+func Register(mux route.Mux, checks *check.Handler) {
+	mux.HandleFunc(Path, func(w http.ResponseWriter, r *http.Request) {
+		q := &query{request: r}
+		w.Header().Set("Cache-Control", "no-store")
+		checks.Serve(r.Context(), check.Call{Connection: svid.ConnectionOf(r), Path: Path, Query: q, Body: http.NoBody}, func(reply check.Reply) {
+			if reply.Refusal != nil {
+				refuse(w.Header(), &reply)
+			} else {
+				reply.Status = q.describe(w.Header())
+			}
+			reply.Write(w)
+		})
+	})
+}
+
+// refuse keeps a refusal from passing for a denial: to a proxy, that is what a 403 means.
+func refuse(header http.Header, reply *check.Reply) {
+	p := *reply.Refusal
+	header.Set(RefusalHeader, string(p.Code))
+	if p.Status == http.StatusForbidden {
+		p.Status, p.Title = http.StatusInternalServerError, http.StatusText(http.StatusInternalServerError)
+		reply.Status, reply.Body = p.Status, p.JSON()
+	}
+}
+
+// query implements check.Query.
+type query struct {
+	request  *http.Request
+	token    string
+	question check.Question
+
+	outcome        check.Outcome
+	roles, version string
+}
+
+func (q *query) Parse([]byte) (_ *iam.Version, err error) {
+	parameters, err := (&route.Call{R: q.request}).Query("operation", "target")
+	if err != nil {
+		return nil, err
+	}
+	if q.question.Operation = parameters.Get("operation"); iam.CheckID(q.question.Operation) != nil {
+		return nil, problem.Newf(problem.BadRequest, "the parameter operation %v", iam.CheckID(q.question.Operation))
+	}
+	switch target := parameters.Get("target"); target {
+	case "":
+		return nil, problem.New(problem.BadRequest, "the parameter target is required: system, domain:ID, project:ID, or header to read "+targetheader.Name)
+	case fromHeader:
+		q.question.Target, err = targetheader.Parse(q.request.Header.Values(targetheader.Name))
+	default:
+		q.question.Target, err = iam.ParseTarget(target)
+	}
+	if err != nil {
+		return nil, problem.New(problem.BadRequest, err.Error())
+	}
+	q.token, err = credential(q.request.Header)
+	return nil, err
+}
+
+// credential returns the one token that a request carries, or "". With two, the
+// service behind the proxy might act on the one that was not checked.
+func credential(header http.Header) (token string, _ error) {
+	var tokens []string
+	for _, value := range header.Values("Authorization") {
+		bearer, _ := route.BearerToken(value) // another scheme is no token
+		tokens = append(tokens, bearer)
+	}
+	for _, other := range append(tokens, header.Values("X-Auth-Token")...) {
+		if token = cmp.Or(token, other); other != "" && other != token {
+			return "", problem.New(problem.BadRequest, "the request carries two different tokens")
+		}
+	}
+	return token, nil
+}
+
+func (q *query) Answer(s *check.Session) ([]byte, error) {
+	err := s.Ask(check.Subject{Credential: &q.token}, []check.Question{q.question}, func(o check.Outcome) bool {
+		roles := make([]string, len(o.Roles))
+		for i, role := range o.Roles {
+			roles[i] = escape(role)
+		}
+		q.outcome, q.roles, q.version = o, strings.Join(roles, ","), string(s.Version)
+		return true
+	})
+	if err != nil {
+		return nil, err
+	}
+	return json.Marshal(struct {
+		Allowed bool          `json:"allowed"`
+		Reason  decide.Reason `json:"reason,omitzero"`
+	}{q.outcome.Allowed(), q.outcome.Reason})
+}
+
+// escape percent-encodes whatever a header or a list could misread, commas and spaces included.
+func escape(text string) string { return url.PathEscape(text) }
+
+// describe sets the headers of an answer, and returns its status.
+func (q *query) describe(header http.Header) int {
+	header.Set(route.VersionHeader, q.version)
+	if q.outcome.Allowed() {
+		header.Set(UserHeader, escape(q.outcome.UserID))
+		header.Set(RolesHeader, q.roles)
+		header.Set(TargetHeader, escape(q.question.Target.String()))
+		return http.StatusOK
+	}
+	header.Set(ReasonHeader, string(q.outcome.Reason))
+	switch {
+	case q.outcome.Reason != decide.CredentialInvalid:
+		return http.StatusForbidden
+	case q.token == "":
+		header.Set("WWW-Authenticate", "Bearer")
+	default:
+		header.Set("WWW-Authenticate", `Bearer error="invalid_token"`)
+	}
+	return http.StatusUnauthorized
+}

@@ -1,0 +1,87 @@
+package check
+
+import (
+	"cmp"
+	"time"
+
+	"github.com/corbel-iam/corbel/internal/decide"
+	"github.com/corbel-iam/corbel/internal/explain"
+	"github.com/corbel-iam/corbel/internal/iam"
+	"github.com/corbel-iam/corbel/internal/source"
+)
+
+// answer writes the reply, and its lines of the decision log, from one version of the state.
+func (h *Handler) answer(x *exchange, query Query, lag time.Duration) error {
+	if query == nil && x.explained {
+		walk, err := h.OpenWalk()
+		if err != nil {
+			return err
+		}
+		defer x.weighWalk()
+		err = h.decide(x, walk, walk, lag)
+		return cmp.Or(walk.Close(), err)
+	}
+	return source.Read(h.Source, func(view source.View) error {
+		if query == nil {
+			return h.decide(x, view, nil, lag)
+		}
+		caller, unknown := view.Trust().Callers.Match(x.peer)
+		if unknown != nil {
+			return unknown
+		}
+		reply, err := query.Answer(&Session{Version: view.Version(), Lag: lag, handler: h, x: x, view: view, caller: caller})
+		if len(reply) > MaxReplyBytes {
+			return errReplyLimit
+		}
+		x.reply = append(append(x.reply, reply...), '\n')
+		return err
+	})
+}
+
+// weighWalk charges a walk of the store by its time, at a plain decision a microsecond.
+func (x *exchange) weighWalk() { x.ticket.Weigh(int(time.Since(x.now).Microseconds())) }
+
+// decide answers a check or an inspection. walk is view, if the decisions are to be explained.
+func (h *Handler) decide(x *exchange, view source.View, walk source.Walk, lag time.Duration) error {
+	caller, unknown := view.Trust().Callers.Match(x.peer)
+	if unknown != nil {
+		return unknown
+	}
+	who, standings, err := h.begin(x, view, caller)
+	if err != nil {
+		return err
+	}
+	var explainer *explain.Explainer
+	if walk != nil {
+		explainer = &explain.Explainer{Evaluator: &x.evaluator, Walk: walk, Subject: who.subject, Range: caller.Range, Flaw: who.flaw}
+	}
+	return x.write(&x.request, &x.evaluator, explainer, standings, view.Version(), lag)
+}
+
+// begin binds the evaluator to the request's subject, finds its targets within the
+// caller's range, audits it, and opens its line of the decision log.
+func (h *Handler) begin(x *exchange, view source.View, caller *source.Caller) (who, []decide.Standing, error) {
+	who, err := h.identify(x, view.Trust(), caller)
+	if err != nil {
+		return who, nil, err
+	}
+	e := &x.evaluator
+	e.Begin(view, who.subject, caller.Range, iam.InstantOf(x.now))
+	standings := e.Locate(x.targets...)
+	for _, at := range standings {
+		if !e.InBounds(at) {
+			return who, nil, explain.ErrOutOfRange
+		}
+	}
+	return who, standings, cmp.Or(x.beginLine(&who), h.audit(x, &who, view.Version()))
+}
+
+// beginLine opens a line of the decision log about a subject.
+func (x *exchange) beginLine(who *who) error {
+	x.account.subjects.add(who.named.Sub, x.now)
+	x.line.begin(x.now, x.peer.ID.String())
+	if x.forwardedBy != "" {
+		x.line.field("forwarded_by", x.forwardedBy)
+	}
+	return x.line.subject(who)
+}
