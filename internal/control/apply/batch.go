@@ -49,6 +49,7 @@ type Batch struct {
 	classes []string
 	files   []string
 	faults  faults
+	divert  func(object []byte, at origin) bool // see Divert
 
 	open     *chunk
 	full     []*chunk

@@ -54,6 +54,9 @@ func (b *Batch) addJSON(record []byte, at origin) {
 		b.faults.add(at, errRecordTooLarge)
 		return
 	}
+	if b.divert != nil && b.divert(record, at) {
+		return
+	}
 	c := b.open
 	c.raw.json = append(c.raw.json, record...)
 	c.raw.records = append(c.raw.records, rawRecord{len(c.raw.json), at})
