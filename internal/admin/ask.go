@@ -5,6 +5,7 @@ import (
 	"strings"
 
 	"github.com/corbel-iam/corbel/internal/decide"
+	"github.com/corbel-iam/corbel/internal/explain"
 	"github.com/corbel-iam/corbel/internal/iam"
 )
 
@@ -24,12 +25,16 @@ type Subject struct {
 
 // NewQuestion asks about operations on a target.
 func NewQuestion(subject Subject, target iam.Target, operations ...string) Question {
-	wire := map[iam.TargetKind]map[string]string{
+	return Question{Subject: subject, Target: WireTarget(target), Operations: operations}
+}
+
+// WireTarget returns a target as the check API takes it.
+func WireTarget(target iam.Target) map[string]string {
+	return map[iam.TargetKind]map[string]string{
 		iam.SystemTarget:  {"system": "all"},
 		iam.DomainTarget:  {"domain_id": target.ID},
 		iam.ProjectTarget: {"project_id": target.ID},
-	}
-	return Question{Subject: subject, Target: wire[target.Kind], Operations: operations}
+	}[target.Kind]
 }
 
 // Answer is the reply to a Question.
@@ -38,6 +43,12 @@ type Answer struct {
 	Roles   []string          `json:"roles"`
 	Version iam.Version       `json:"version"`
 	LagMS   int64             `json:"lag_ms"`
+}
+
+// Explained is the reply to an inspection.
+type Explained struct {
+	Answer       `json:",embed"`
+	Explanations map[string]explain.Explanation `json:"explanations"`
 }
 
 // Result is the decision on one operation.

@@ -23,39 +23,55 @@ import (
 	"github.com/corbel-iam/corbel/internal/source/schema"
 )
 
-// exitDenied is the exit status when an operation is denied; errors give others.
+// exitDenied is the exit status when an operation is denied, or an expectation fails; errors give others.
 const exitDenied = 3
 
-type checkCommand struct {
+// asking is the arguments that name a subject and a target.
+type asking struct {
 	running
-	JSON  bool     `help:"Print the check API's reply."`
-	Who   string   `arg:"" help:"A user's id or name, or - to read a token from standard input."`
-	Where string   `arg:"" help:"system, domain:ID or project:ID; a name works in place of an id."`
-	What  []string `arg:"" optional:"" help:"Operations. With none, only the roles are shown."`
+	JSON  bool   `help:"Print the check API's reply."`
+	Who   string `arg:"" help:"A user's id or name, or - to read a token from standard input."`
+	Where string `arg:"" help:"system, domain:ID or project:ID; a name works in place of an id."`
+}
+
+type checkCommand struct {
+	asking
+	What []string `arg:"" optional:"" help:"Operations. With none, only the roles are shown."`
 }
 
 func (c *checkCommand) Run(ctx context.Context, out io.Writer, program *kong.Context) error {
-	client, err := c.connect()
-	if err != nil {
-		return err
-	}
-	subject, who, err := c.subject(ctx, client)
-	if err != nil {
-		return err
-	}
-	target, where, err := c.target(ctx, client)
-	if err != nil {
-		return err
-	}
-	answer, err := admin.Call[admin.Answer](ctx, client, http.MethodPost, check.InspectPath, admin.NewQuestion(subject, target, c.What...))
+	answer, heading, err := inspect[admin.Answer](ctx, c.asking, c.What)
 	if err != nil {
 		return err
 	}
 	if c.JSON {
-		err = printJSON(out, answer)
-	} else {
-		err = c.print(out, who, where, answer)
+		return exitIfDenied(program, answer, printJSON(out, answer))
 	}
+	return exitIfDenied(program, answer, heading.print(out, answer, c.What))
+}
+
+// heading describes who was asked about, and where.
+type heading struct{ who, where string }
+
+func inspect[Answer any](ctx context.Context, a asking, operations []string) (answer Answer, h heading, _ error) {
+	client, err := a.connect()
+	if err != nil {
+		return answer, h, err
+	}
+	subject, who, err := resolveSubject(ctx, client, a.Who)
+	if err != nil {
+		return answer, h, err
+	}
+	target, where, err := resolveTarget(ctx, client, a.Where)
+	if err != nil {
+		return answer, h, err
+	}
+	answer, err = admin.Call[Answer](ctx, client, http.MethodPost, check.InspectPath, admin.NewQuestion(subject, target, operations...))
+	return answer, heading{who, where}, err
+}
+
+// exitIfDenied returns any error of printing an answer, and otherwise exits if that holds a denial.
+func exitIfDenied(program *kong.Context, answer admin.Answer, err error) error {
 	for _, result := range answer.Results {
 		if !result.Allowed && err == nil {
 			program.Exit(exitDenied)
@@ -64,23 +80,24 @@ func (c *checkCommand) Run(ctx context.Context, out io.Writer, program *kong.Con
 	return err
 }
 
-func (c *checkCommand) print(out io.Writer, who, where string, answer admin.Answer) error {
+// print prints the heading and the roles, and a line for each of operations.
+func (h heading) print(out io.Writer, answer admin.Answer, operations []string) error {
 	roles := "none"
 	if len(answer.Roles) > 0 {
 		roles = strings.Join(answer.Roles, ", ")
 	}
 	table := tabwriter.NewWriter(out, 0, 0, 2, ' ', 0)
-	fmt.Fprintf(table, "who\t%s\nwhere\t%s\nroles\t%s\n", printable(who), printable(where), printable(roles))
-	for _, operation := range c.What {
+	fmt.Fprintf(table, "who\t%s\nwhere\t%s\nroles\t%s\n", printable(h.who), printable(h.where), printable(roles))
+	for _, operation := range operations {
 		result := answer.Results[operation]
 		fmt.Fprintf(table, "%s\t%s\t%s\n", result.Verdict(), printable(operation), printable(result.Why()))
 	}
 	return table.Flush()
 }
 
-func (c *checkCommand) subject(ctx context.Context, client *admin.Client) (admin.Subject, string, error) {
-	if c.Who != "-" {
-		id, label, err := resolve(ctx, client, iam.KindUser, strings.TrimPrefix(c.Who, "user:"))
+func resolveSubject(ctx context.Context, client *admin.Client, who string) (admin.Subject, string, error) {
+	if who != "-" {
+		id, label, err := resolve(ctx, client, iam.KindUser, strings.TrimPrefix(who, "user:"))
 		return admin.Subject{Sub: id}, label, err
 	}
 	signal.Reset(os.Interrupt) // reading cannot be cancelled
@@ -92,9 +109,9 @@ func (c *checkCommand) subject(ctx context.Context, client *admin.Client) (admin
 	return admin.Subject{Credential: token}, "the token's subject", err
 }
 
-func (c *checkCommand) target(ctx context.Context, client *admin.Client) (target iam.Target, label string, err error) {
-	if target, err = iam.ParseTarget(c.Where); err != nil || target == iam.System {
-		return target, c.Where, err
+func resolveTarget(ctx context.Context, client *admin.Client, where string) (target iam.Target, label string, err error) {
+	if target, err = iam.ParseTarget(where); err != nil || target == iam.System {
+		return target, where, err
 	}
 	target.ID, label, err = resolve(ctx, client, schema.KindOf(schema.TargetKey(target)), target.ID)
 	return target, label, err

@@ -21,7 +21,11 @@ import (
 	"time"
 )
 
-const extension = ".jsonl"
+const (
+	extension = ".jsonl"
+	// stampLayout is the time of its rotation, in an older file's name.
+	stampLayout = "20060102T150405.000000000Z"
+)
 
 // Config describes a journal.
 type Config struct {
@@ -158,7 +162,7 @@ func (j *Journal) closeFile() error {
 }
 
 func (j *Journal) rotate() error {
-	stamp := time.Now().UTC().Format("20060102T150405.000000000Z")
+	stamp := time.Now().UTC().Format(stampLayout)
 	err := os.Rename(j.path(), filepath.Join(j.cfg.Dir, j.cfg.Name+"-"+stamp+extension))
 	if errors.Is(err, fs.ErrNotExist) {
 		err = nil // someone moved it away

@@ -5,7 +5,6 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
-	"strings"
 	"time"
 )
 
@@ -43,23 +42,13 @@ func (j *Journal) upkeep(now time.Time) {
 	switch {
 	case j.Failing():
 		_ = j.write([]byte(`{"time":"` + now.UTC().Format(time.RFC3339Nano) + `","event":"log.resumed"}` + "\n")) // Failing tells
-	case j.displaced():
+	case j.file != nil && !names(j.path(), j.file):
 		_ = j.closeFile() // the next write opens the right one
 	case j.size > 0 && now.Sub(j.openedAt) > j.cfg.MaxAge/filesPerJournal:
 		if err := j.rotate(); err != nil {
 			j.cfg.Log.Error("a log cannot be rotated", "log", j.cfg.Name, "error", err)
 		}
 	}
-}
-
-// displaced reports that the open file is no longer the one under its name.
-func (j *Journal) displaced() bool {
-	if j.file == nil {
-		return false
-	}
-	open, openErr := j.file.Stat()
-	named, namedErr := os.Stat(j.path())
-	return openErr != nil || namedErr != nil || !os.SameFile(open, named)
 }
 
 func (j *Journal) prune(now time.Time) error {
@@ -69,7 +58,7 @@ func (j *Journal) prune(now time.Time) error {
 	}
 	total := j.fileBytes() // room for the present file
 	for _, entry := range slices.Backward(entries) {
-		if !strings.HasPrefix(entry.Name(), j.cfg.Name+"-") || !strings.HasSuffix(entry.Name(), extension) {
+		if _, rotated := rotatedAt(j.cfg.Name, entry.Name()); !rotated {
 			continue
 		}
 		info, err := entry.Info()
