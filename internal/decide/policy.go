@@ -46,6 +46,11 @@ type Role struct {
 	closure func() *closure
 }
 
+// own returns the permissions that a role has without those that it implies.
+func (r *Role) own() []iam.Pattern {
+	return slices.Concat(r.Permissions, iam.WorkspaceRoleOf(r.ID).Operations())
+}
+
 // closure is a role together with all that it implies.
 type closure struct {
 	roles   []*Role
@@ -95,7 +100,7 @@ func (p *Policy) close(root *Role) *closure {
 		if role.DomainID == "" {
 			c.names = append(c.names, role.Name)
 		}
-		for _, permission := range slices.Concat(role.Permissions, iam.WorkspaceRoleOf(role.ID).Operations()) {
+		for _, permission := range role.own() {
 			p.permit(c, permission)
 		}
 		for _, id := range role.Implies {
