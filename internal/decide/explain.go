@@ -17,6 +17,7 @@ type Cause string
 const (
 	CredentialFails       Cause = "credential_fails"
 	TokenRevoked          Cause = "token_revoked"
+	KeyEnded              Cause = "key_ended"
 	UserRevoked           Cause = "user_revoked"
 	IssuerOutOfReach      Cause = "issuer_out_of_reach"
 	UserUnknown           Cause = "user_unknown"
@@ -76,6 +77,9 @@ func (e *Evaluator) whyInvalid() Cause {
 	}
 	token := *e.subject.Token
 	trial := Evaluator{graph: e.graph, subject: Subject{e.subject.Chain, &token}, now: e.now}
+	if !trial.admitKey() {
+		return KeyEnded
+	}
 	if token.IDs = nil; trial.admit() != CredentialInvalid {
 		return TokenRevoked
 	}
@@ -185,9 +189,10 @@ func (e *Evaluator) Derive(right Right, name string) (roles []*Role, permission 
 		if op == nil {
 			break
 		}
-		i := slices.IndexFunc(role.Permissions, op.permittedBy)
+		own := role.own()
+		i := slices.IndexFunc(own, op.permittedBy)
 		if i >= 0 && (permission == iam.Pattern{} || e.delegated[role] && !e.delegated[last]) {
-			last, permission = role, role.Permissions[i]
+			last, permission = role, own[i]
 		}
 	}
 	// A closure is in breadth-first order, so the first role to imply another is on a shortest way to it.

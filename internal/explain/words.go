@@ -16,6 +16,7 @@ var causes = map[decide.Cause]struct {
 }{
 	decide.CredentialFails:       {1, "the credential does not verify"},
 	decide.TokenRevoked:          {1, "the token, or one that it was made from, is revoked"},
+	decide.KeyEnded:              {1, "the API key that the token was made from is revoked or has expired"},
 	decide.UserRevoked:           {1, "the user's tokens of that age are revoked"},
 	decide.IssuerOutOfReach:      {1, "the token's issuer does not speak for this user"},
 	decide.UserUnknown:           {2, "no user has this id"},
@@ -29,7 +30,7 @@ var causes = map[decide.Cause]struct {
 	decide.ServiceGrantEnded:     {5, "the delegation's service grant is gone, or is for another user, project or service"},
 	decide.RoleNotDelegated:      {5, "the user may do this, but through no role that is delegated"},
 	decide.TargetRestricted:      {6, "the token is restricted to other targets"},
-	decide.OperationRestricted:   {6, "the token's restrictions or its audience leave this operation out"},
+	decide.OperationRestricted:   {6, "the token's restrictions, its audience or its API key's scopes leave this operation out"},
 }
 
 var misses = map[decide.Miss]string{

@@ -64,7 +64,7 @@ type Failure struct {
 // Run applies the records to an empty state, and tries each expectation.
 func (t *Trial) Run(now time.Time) (Report, error) {
 	state := new(memory)
-	for _, batch := range []*apply.Batch{apply.Builtins(), t.batch} {
+	for _, batch := range []*apply.Batch{apply.Builtins(state), t.batch} {
 		plan, err := batch.Plan(state, iam.InstantOf(now))
 		if err != nil {
 			return Report{}, err
