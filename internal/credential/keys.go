@@ -130,18 +130,15 @@ func UsableKeys(jwks []byte) (jsontext.Value, error) {
 	if err := json.Unmarshal(jwks, &set); err != nil || set.Keys == nil {
 		return nil, errKeySet
 	}
-	published, kids := len(set.Keys), make(map[string]bool)
+	kids := make(map[string]bool)
 	set.Keys = slices.DeleteFunc(set.Keys, func(raw jsontext.Value) bool {
 		k, err := parseKey(raw)
 		unusable := err != nil || k.kid == "" || kids[k.kid]
 		kids[k.kid] = true
 		return unusable
 	})
-	switch {
-	case len(set.Keys) > maxKeys:
+	if len(set.Keys) > maxKeys {
 		return nil, errTooManyKeys
-	case len(set.Keys) == 0 && published > 0:
-		return nil, errors.New("jwks holds no public Ed25519, P-256 or RSA signing key with a kid")
 	}
 	for i := range set.Keys {
 		if err := set.Keys[i].Canonicalize(); err != nil {

@@ -92,7 +92,7 @@ func (l *lane) serve(closing context.Context, log *slog.Logger) net.Conn {
 			return handedOver{l.conn, l.in}
 		}
 		l.body = io.LimitedReader{R: l.in, N: size}
-		l.checks.Serve(ctx, check.Call{Connection: l.client, Body: &l.body, Size: size}, func(reply check.Reply) {
+		l.checks.Serve(ctx, check.Call{Connection: l.client, Path: check.CheckPath, Body: &l.body, Size: size}, func(reply check.Reply) {
 			l.allow(now, requestTimeout+replyTimeout, false)
 			reply.Close = reply.Close || closing.Err() != nil
 			open = l.send(reply) == nil && !reply.Close
@@ -124,6 +124,9 @@ func (l *lane) send(reply check.Reply) error {
 	out := strconv.AppendInt(append(l.out[:0], "HTTP/1.1 "...), int64(reply.Status), 10)
 	out = append(append(append(out, ' '), http.StatusText(reply.Status)...), "\r\nContent-Type: "...)
 	out = strconv.AppendInt(append(append(out, reply.ContentType...), "\r\nContent-Length: "...), int64(len(reply.Body)), 10)
+	if reply.RetryAfter > 0 {
+		out = strconv.AppendInt(append(out, "\r\nRetry-After: "...), int64(reply.RetryAfter), 10)
+	}
 	if reply.Close {
 		out = append(out, "\r\nConnection: close"...)
 	}
