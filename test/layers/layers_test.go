@@ -21,6 +21,7 @@ var (
 		{"internal/demo", "internal/trial", "internal/logs"},
 		{"internal/voter", "internal/admin"},
 		{"internal/api"},
+		{"internal/eval"},
 		{"internal/tenant"},
 		{"internal/control", "internal/oslo"},
 		{"internal/content"},
