@@ -170,8 +170,13 @@ func (e *Evaluator) Weigh(h Holding, name string) Miss {
 		return MembershipExpired
 	case e.subject.Delegation == nil:
 		return ""
+	case h.Places[len(h.Places)-1] != iam.Target{Kind: iam.ProjectTarget, ID: e.subject.Delegation.ProjectID}:
+		return NotDelegated
 	}
 	alone := Evaluator{held: []held{{}, {right: h.Right}}, delegated: e.delegated}
+	if e.barred != "" { // Begin did not get that far
+		alone.delegated = e.delegatedRoles(e.subject.Delegation)
+	}
 	if alone.allowingDelegate(1, e.policy.byName[name]) == none {
 		return NotDelegated
 	}
