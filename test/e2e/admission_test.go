@@ -15,8 +15,9 @@ func callerRecord(path, fields string) string {
 	return `{"kind":"caller","spiffe_id":"` + trustDomain + path + `",` + fields + `}`
 }
 
-func page(token string, decisions int) string {
-	return batch(token, strings.Repeat(item("web", list)+",", decisions-1)+item("web", list))
+// thousand returns a batch of 1,000 decisions.
+func thousand(token string) string {
+	return batch(token, strings.Repeat(item("web", list)+",", 999)+item("web", list))
 }
 
 func expectShed(t *testing.T, r reply) {
@@ -34,12 +35,12 @@ func TestAFloodIsShedWhileCoreAsks(t *testing.T) {
 	s.apply(callerRecord("/partner/*", `"targets":["system"]`))
 	nova, reports, backup, token := s.as("/service/nova"), s.as("/partner/reports"), s.as("/partner/backup"), issuer.Token(sub("ada"))
 	for range 3 {
-		reports.ok(post, check.CheckPath, page(token, 1000))
+		reports.ok(post, check.CheckPath, thousand(token))
 	}
 	var last reply
 	testkit.Eventually(t, "the flood is shed", func() bool {
-		nova.ok(post, check.CheckPath, page(token, 1000))
-		last = reports.do(post, check.CheckPath, page(token, 1000))
+		nova.ok(post, check.CheckPath, thousand(token))
+		last = reports.do(post, check.CheckPath, thousand(token))
 		return last.status != http.StatusOK
 	})
 	expectShed(t, last)
@@ -55,7 +56,7 @@ func TestACallerOverItsBudgetIsShedUnparsed(t *testing.T) {
 	s, issuer := example(t, "--caller-classes", "bulk", "--class-budget", "bulk=1", "--no-index")
 	s.apply(callerRecord("/bulk", `"class":"bulk","targets":["system"]`))
 	dir, token := s.issue("/bulk"), issuer.Token(sub("ada"))
-	s.with(dir).ok(post, check.CheckPath, page(token, 1000))
+	s.with(dir).ok(post, check.CheckPath, thousand(token))
 	for _, h2 := range []bool{false, true} {
 		bulk := s.with(dir)
 		bulk.transport.ForceAttemptHTTP2 = h2
