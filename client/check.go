@@ -9,9 +9,10 @@ import (
 // Check decides one operation. A denial is a Decision like any other; the error
 // is always a [*Refusal].
 func (c *Client) Check(ctx context.Context, who Subject, target Target, operation string) (Decision, error) {
-	decisions, err := c.Batch(ctx, who, []Question{{target, operation}})
-	if err != nil {
-		return Decision{}, err
+	decisions := [1]Decision{{Question: Question{target, operation}}}
+	if refusal := c.decide(ctx, who, decisions[:]); refusal != nil {
+		c.logRefusal(ctx, 1, refusal)
+		return Decision{}, refusal
 	}
 	return decisions[0], nil
 }
@@ -56,20 +57,34 @@ func Filter[Items ~[]Item, Item any](ctx context.Context, c *Client, who Subject
 // and are answered at one version. Past the API's limits they go in several,
 // each answered at the version of the one before or a later one.
 func (c *Client) Batch(ctx context.Context, who Subject, questions []Question) ([]Decision, error) {
-	decisions, refusal := c.decide(ctx, who, questions)
-	if refusal != nil {
-		c.logRefusal(ctx, questions, refusal)
+	var distinct []Decision
+	places := make(map[Question]int, len(questions))
+	for _, q := range questions {
+		if _, repeated := places[q]; !repeated {
+			places[q], distinct = len(distinct), append(distinct, Decision{Question: q})
+		}
+	}
+	if refusal := c.decide(ctx, who, distinct); refusal != nil {
+		c.logRefusal(ctx, len(questions), refusal)
 		return nil, refusal
+	}
+	if len(distinct) == len(questions) {
+		return distinct, nil
+	}
+	decisions := make([]Decision, len(questions))
+	for i, q := range questions {
+		decisions[i] = distinct[places[q]].clone()
 	}
 	return decisions, nil
 }
 
 var errSubject = errors.New("the subject is missing, too long or not text")
 
-// decide takes each answer from the first that has it: the memo, the cache, a node.
-func (c *Client) decide(ctx context.Context, who Subject, questions []Question) ([]Decision, *Refusal) {
+// decide fills in decisions whose questions are set, each from the first that
+// has it: the memo, the cache, a node.
+func (c *Client) decide(ctx context.Context, who Subject, decisions []Decision) *Refusal {
 	if !who.sendable() {
-		return nil, failure(BadRequest, errSubject)
+		return failure(BadRequest, errSubject)
 	}
 	now, minVersion, payload := time.Now(), minVersionOf(ctx), who.payload()
 	user, memo, cache := userOf(payload), memoOf(ctx).of(c, who, minVersion), c.cache.of(who, payload, now)
@@ -79,20 +94,16 @@ func (c *Client) decide(ctx context.Context, who Subject, questions []Question) 
 		return memo.keep(d)
 	}
 
-	decisions := make([]Decision, len(questions))
-	first := make(map[Question]int, len(questions))
 	var open []Question
-	for i, q := range questions {
-		if _, repeated := first[q]; repeated {
-			continue
-		}
-		first[q] = i
+	var places []int
+	for i := range decisions {
+		q := decisions[i].Question
 		if d, ok := memo.get(q); ok {
 			decisions[i] = d
 		} else if d, ok := cache.get(q, now); ok && minVersion.IsZero() {
 			decisions[i] = settle(d)
 		} else {
-			open = append(open, q)
+			open, places = append(open, q), append(places, i)
 		}
 	}
 
@@ -103,19 +114,13 @@ func (c *Client) decide(ctx context.Context, who Subject, questions []Question) 
 			size = (len(part) + 1) / 2
 			continue
 		} else if refusal != nil {
-			return nil, refusal
+			return refusal
 		}
-		for _, d := range answered {
+		for i, d := range answered {
 			cache.keep(d, now)
-			decisions[first[d.Question]] = settle(d)
+			decisions[places[i]] = settle(d)
 		}
-		open, minVersion = open[len(part):], answered[0].Version
+		open, places, minVersion = open[len(part):], places[len(part):], answered[0].Version
 	}
-
-	for i, q := range questions {
-		if first[q] != i {
-			decisions[i] = decisions[first[q]].clone()
-		}
-	}
-	return decisions, nil
+	return nil
 }

@@ -26,6 +26,6 @@ func (c *Client) logDecision(ctx context.Context, d *Decision) {
 	_ = handler.Handle(ctx, record) // as a Logger, it has nowhere to report a failure
 }
 
-func (c *Client) logRefusal(ctx context.Context, questions []Question, refusal *Refusal) {
-	c.log.WarnContext(ctx, "corbel refusal", "code", string(refusal.Code), "questions", len(questions), "error", refusal.Error())
+func (c *Client) logRefusal(ctx context.Context, questions int, refusal *Refusal) {
+	c.log.WarnContext(ctx, "corbel refusal", "code", string(refusal.Code), "questions", questions, "error", refusal.Error())
 }
