@@ -88,12 +88,12 @@ func TestEachDecisionIsLoggedWithItsVersionAndNoCredential(t *testing.T) {
 
 	hidden := struct{ who client.Subject }{who}
 	log.logger().Info("careless", "who", who, "access", client.Access{Subject: who})
-	shown := log.String() + refusal.Error()
+	fmt.Fprint(&log, refusal)
 	for _, verb := range []string{"%v", "%+v", "%#v", "%s", "%q", "%d"} {
-		shown += fmt.Sprintf(verb+verb, who, hidden)
+		fmt.Fprintf(&log, verb+verb, who, hidden)
 	}
 	for part := range strings.SplitSeq(token, ".") {
-		if strings.Contains(shown, part) {
+		if shown := log.String(); strings.Contains(shown, part) {
 			t.Errorf("the token shows in %s", shown)
 		}
 	}

@@ -1,4 +1,4 @@
-"""A real voter and two real replicas on loopback, which hold the example cloud."""
+"""A real voter and its replicas on loopback, which hold the example cloud."""
 
 import http.client
 import json
@@ -64,12 +64,12 @@ class Node:
 
 
 class Cluster:
-    def __init__(self, folder: Path, stack: ExitStack) -> None:
+    def __init__(self, folder: Path, stack: ExitStack, replicas: int) -> None:
         self._folder, self._stack = folder, stack
         self.voter = self._start(Node(folder / "voter", "corbel", "serve"))
         self.run("apply", str(ROOT / "examples" / "cloud.yaml"))
         self.svid = self.issue("/service/nova")
-        self.replicas = [self._add_replica(name) for name in ("first", "second")]
+        self.replicas = [self._add_replica(f"replica-{i}") for i in range(replicas)]
         self.addresses = [replica.internal for replica in self.replicas]
 
     def _start(self, node: Node) -> Node:
@@ -109,6 +109,6 @@ def corbel(*args: str, stdin: str = "") -> str:
 
 
 @contextmanager
-def running(folder: Path) -> Iterator[Cluster]:
+def running(folder: Path, replicas: int = 2) -> Iterator[Cluster]:
     with ExitStack() as stack:
-        yield Cluster(folder, stack)
+        yield Cluster(folder, stack, replicas)

@@ -157,7 +157,7 @@ def test_each_connection_has_the_latest_whole_svid(
 
 
 def test_it_outlives_a_rotation_of_the_ca_and_trusts_no_other(connect: Connect, tmp_path: Path) -> None:
-    with running(tmp_path) as own:
+    with running(tmp_path, replicas=0) as own:
         voter, milo = own.voter.internal, own.token("milo")
         with pytest.raises(Refusal, match="CERTIFICATE_VERIFY_FAILED"):
             connect(replicas=voter).allows("milo", milo)
