@@ -135,14 +135,7 @@ func reference(t *testing.T, name string) string {
 	return string(data)
 }
 
-// need skips the test if a program is missing, except in CI, where it fails.
-func need(t *testing.T, program string) {
-	if _, err := exec.LookPath(program); err != nil && os.Getenv("CI") != "" {
-		t.Fatal(err)
-	} else if err != nil {
-		t.Skip(err)
-	}
-}
+var need = testkit.Need
 
 func contains(t *testing.T, text string, wanted ...string) {
 	t.Helper()

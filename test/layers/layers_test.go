@@ -58,7 +58,7 @@ func imports(t *testing.T) map[string][]string {
 	graph := make(map[string][]string)
 	for line := range strings.Lines(string(out)) {
 		fields := strings.Fields(line)
-		if pkg := strings.TrimPrefix(fields[0], module); pkg != "internal/testkit" && !strings.HasPrefix(pkg, "test/") {
+		if pkg := strings.TrimPrefix(fields[0], module); !strings.HasPrefix(pkg+"/", "internal/testkit/") && !strings.HasPrefix(pkg, "test/") {
 			graph[pkg] = fields[1:]
 		}
 	}
