@@ -172,9 +172,14 @@ type MemberRef struct {
 }
 
 // TransferOwnership makes a member the owner of the active workspace, and an admin.
+// An owner who has been demoted promotes nobody, or the demotion could be undone.
 func (s *Service) TransferOwnership(ctx context.Context, by *Principal, r MemberRef) (Workspace, error) {
 	return s.edit(ctx, by, func(t *txn) error {
-		return cmp.Or(t.asOwner("hand ownership on"), t.makeOwner(r.Subject))
+		_, role, err := t.member(r.Subject)
+		if err == nil && role != iam.Admin && by.permit(t.e, iam.OpMembersWrite) != nil {
+			err = problem.New(problem.NotPermitted, "an owner who is not an admin can hand ownership only to an admin")
+		}
+		return cmp.Or(t.asOwner("hand ownership on"), err, t.makeOwner(r.Subject))
 	})
 }
 

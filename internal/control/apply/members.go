@@ -80,16 +80,31 @@ func (p *planner) endCredentials() (more bool) {
 	return more
 }
 
+// keepRemovals keeps an old export from undating a removal, which would make the
+// invites from before it work again. Only deleting the tenure does that.
+func (p *planner) keepRemovals() {
+	tenures := p.ofKind(iam.KindTenure)
+	for i := range tenures {
+		c := &tenures[i]
+		if old, next := decode[*iam.Tenure](p, c.key, c.before), decode[*iam.Tenure](p, c.key, c.after); old != nil && next != nil && old.RemovedAt > next.RemovedAt {
+			next.RemovedAt = old.RemovedAt
+			c.after = p.encode(next)
+		}
+	}
+}
+
 // followMembers dates each joining and leaving, and takes ownership from an owner who leaves.
 func (p *planner) followMembers() []move {
+	p.keepRemovals()
 	moves := p.moves()
 	for _, m := range moves {
 		if m.to == "" && m.in.Workspace.Owner == m.User {
 			m.in.Workspace.Owner = ""
 			p.imply(schema.Key(m.in)).after = p.encode(m.in)
 		}
+		// A tenure that the batch gives, as an export does, dates a joining itself.
 		key := schema.Key(m.Tenure())
-		if m.from != "" && m.to != "" || iam.IsKeyUser(m.User) || p.find(key) != nil {
+		if given := p.find(key); m.from != "" && m.to != "" || iam.IsKeyUser(m.User) || given != nil && (m.to != "" || given.after == "") {
 			continue
 		}
 		c := p.imply(key)
