@@ -19,8 +19,9 @@ type APIKey struct {
 	ExpiresAt Instant `json:"expires_at,omitzero"`
 	// ParentID is the key that it was made with, whose limits it shares.
 	ParentID string `json:"parent_id,omitzero"`
-	// Replaces is the key that it was rotated from.
-	Replaces string `json:"replaces,omitzero"`
+	// Replaces is the key that it was rotated from, and ReplacedBy the one that it was rotated to.
+	Replaces   string `json:"replaces,omitzero"`
+	ReplacedBy string `json:"replaced_by,omitzero"`
 }
 
 // Kind implements Record.

@@ -17,11 +17,13 @@ const (
 	// maxKeyDepth bounds a line of keys, each made with the one before.
 	maxKeyDepth         = 8
 	defaultOverlapHours = 24
+	// maxKeyHours bounds the life that a rotation carries on, so that its end can be written.
+	maxKeyHours = 876000
 )
 
 // Expiry says when a key ends.
 type Expiry struct {
-	ExpiresInHours float64     `json:"expiresInHours,omitzero" exclusiveMinimum:"0" maximum:"876000" doc:"How long it works."`
+	ExpiresInHours float64     `json:"expiresInHours,omitzero" exclusiveMinimum:"0" maximum:"876000" doc:"How many hours it works." placeholder:"HOURS"`
 	ExpiresAt      iam.Instant `json:"expiresAt,omitzero" doc:"Or when it ends, such as 2030-01-01T00:00:00Z." placeholder:"TIME"`
 }
 
@@ -40,8 +42,8 @@ func (e Expiry) at(now iam.Instant) (iam.Instant, error) {
 
 // KeyTerms is what any new key can be given.
 type KeyTerms struct {
-	Label  string      `json:"label,omitzero" maxLength:"200" doc:"What it is for."`
-	Scopes []iam.Scope `json:"scopes,omitzero" minItems:"1" maxItems:"64" doc:"read, write, admin, or patterns such as app:docs:*. With none, it is not narrowed."`
+	Label  string      `json:"label,omitzero" maxLength:"200" doc:"What it is for." placeholder:"TEXT"`
+	Scopes []iam.Scope `json:"scopes,omitzero" minItems:"1" maxItems:"64" doc:"read, write, admin, or patterns such as app:docs:*. With none, it is not narrowed." placeholder:"SCOPE"`
 	Expiry `embed:""`
 }
 
@@ -120,7 +122,7 @@ func (t *txn) addKeyUser(key *iam.APIKey) (schema.Seat, error) {
 func (t *txn) makePersonal(key *iam.APIKey) error {
 	key.UserID, key.ParentID = t.by.Subject, t.by.KeyID()
 	if len(t.by.keys) >= maxKeyDepth {
-		return problem.Newf(problem.LimitReached, "keys can be made with keys %d deep, and this one is", maxKeyDepth)
+		return problem.Newf(problem.LimitReached, "this key ends a line of %d, each made with the one before, which is the limit: use an earlier one", maxKeyDepth)
 	}
 	for _, above := range t.by.keys {
 		if key.Scopes == nil {
@@ -139,7 +141,7 @@ func (t *txn) makePersonal(key *iam.APIKey) error {
 // Rotation asks for a key to be replaced.
 type Rotation struct {
 	Ref          `embed:""`
-	OverlapHours *float64 `json:"overlapHours,omitzero" minimum:"0" maximum:"8760" doc:"How long the old key goes on working; by default 24."`
+	OverlapHours *float64 `json:"overlapHours,omitzero" minimum:"0" maximum:"8760" doc:"How many hours the old key goes on working; by default 24." placeholder:"HOURS"`
 	Expiry       `embed:""`
 }
 
@@ -153,7 +155,7 @@ func (s *Service) RotateKey(ctx context.Context, by *Principal, r Rotation) (Iss
 		}
 		key.WorkspaceID, key.UserID, key.ParentID, key.Replaces = old.WorkspaceID, old.UserID, old.ParentID, old.ID
 		if key.Label, key.Scopes = old.Label, old.Scopes; key.ExpiresAt == 0 && old.ExpiresAt != 0 {
-			key.ExpiresAt = t.now + (old.ExpiresAt - old.CreatedAt)
+			key.ExpiresAt = min(t.now+(old.ExpiresAt-old.CreatedAt), after(t.now, maxKeyHours))
 		}
 		if err := t.mayReplace(old, key); err != nil {
 			return err
@@ -161,7 +163,7 @@ func (s *Service) RotateKey(ctx context.Context, by *Principal, r Rotation) (Iss
 		if overlap := *cmp.Or(r.OverlapHours, new(float64(defaultOverlapHours))); overlap == 0 {
 			t.remove(old)
 		} else {
-			old.ExpiresAt = sooner(old.ExpiresAt, after(t.now, overlap))
+			old.ExpiresAt, old.ReplacedBy = sooner(old.ExpiresAt, after(t.now, overlap)), key.ID
 			t.put(old)
 		}
 		return nil
@@ -173,6 +175,8 @@ func (t *txn) mayReplace(old, key *iam.APIKey) error {
 	switch {
 	case !describeKey(t.graph, old).Active:
 		return problem.New(problem.Conflict, "the key has ended already: make a new one")
+	case old.ReplacedBy != "":
+		return problem.Newf(problem.Conflict, "the key has been rotated already, to %s: rotate that one, or make a new one", old.ReplacedBy)
 	case old.ID == t.by.KeyID():
 		return nil
 	case t.by.holds(t.graph, old) && t.by.KeyID() == "":

@@ -33,6 +33,7 @@ type Key struct {
 	LastUsedAt iam.Instant `json:"lastUsedAt,omitzero"`
 	ParentID   string      `json:"parentId,omitzero" doc:"The key that it was made with, and ends with."`
 	Replaces   string      `json:"replaces,omitzero" doc:"The key that it was rotated from."`
+	ReplacedBy string      `json:"replacedBy,omitzero" doc:"The key that it was rotated to."`
 }
 
 func kindOf(k *iam.APIKey) string {
@@ -45,7 +46,7 @@ func kindOf(k *iam.APIKey) string {
 func keyOf(k *iam.APIKey) Key {
 	return Key{
 		ID: k.ID, Label: k.Label, Kind: kindOf(k), Subject: k.UserID, Scopes: k.Scopes, Active: true,
-		CreatedBy: k.CreatedBy, CreatedAt: k.CreatedAt, ExpiresAt: k.ExpiresAt, ParentID: k.ParentID, Replaces: k.Replaces,
+		CreatedBy: k.CreatedBy, CreatedAt: k.CreatedAt, ExpiresAt: k.ExpiresAt, ParentID: k.ParentID, Replaces: k.Replaces, ReplacedBy: k.ReplacedBy,
 	}
 }
 
