@@ -12,6 +12,7 @@ import (
 	"github.com/corbel-iam/corbel/internal/iam"
 	"github.com/corbel-iam/corbel/internal/problem"
 	"github.com/corbel-iam/corbel/internal/route"
+	"github.com/corbel-iam/corbel/internal/source"
 	"github.com/corbel-iam/corbel/internal/source/schema"
 )
 
@@ -38,8 +39,8 @@ func inviteOf(i *iam.Invite) Invite {
 // NewInvite asks for an invite.
 type NewInvite struct {
 	Role           iam.WorkspaceRole `json:"role" enum:"viewer,member,admin" doc:"The role of those who join: viewer, member or admin." arg:""`
-	ExpiresInHours float64           `json:"expiresInHours,omitzero" exclusiveMinimum:"0" maximum:"8760" doc:"How long it works; by default a week."`
-	MaxUses        int               `json:"maxUses,omitzero" minimum:"1" maximum:"1000000" doc:"How many can join by it; by default any number."`
+	ExpiresInHours float64           `json:"expiresInHours,omitzero" exclusiveMinimum:"0" maximum:"8760" doc:"How many hours it works; by default a week." placeholder:"HOURS"`
+	MaxUses        int               `json:"maxUses,omitzero" minimum:"1" maximum:"1000000" doc:"How many can join by it; by default any number." placeholder:"N"`
 }
 
 // IssuedInvite is an invite with its token, which is shown only this once.
@@ -76,18 +77,20 @@ func (s *Service) Invites(_ context.Context, by *Principal, r route.Paging) (lis
 		return list, err
 	}
 	span := schema.OfKind(iam.KindInvite).After(schema.Key(&iam.Invite{ID: page.After}))
-	err = s.read(func(st state) (err error) {
-		list.Items, list.Next, err = route.Take(func(yield func(Invite, error) bool) {
-			for invite, err := range schema.Referring[*iam.Invite](st, schema.Key(by.Workspace), span) {
-				if err != nil {
-					yield(Invite{}, err)
+	err = source.Read(s.Source, func(view source.View) error {
+		return s.read(func(st state) (err error) {
+			list.Items, list.Next, err = route.Take(func(yield func(Invite, error) bool) {
+				for invite, err := range schema.Referring[*iam.Invite](st, schema.Key(by.Workspace), span) {
+					if err != nil {
+						yield(Invite{}, err)
+					}
+					if err != nil || works(view, by.Workspace, invite, now()) && !yield(inviteOf(invite), nil) {
+						return
+					}
 				}
-				if err != nil || !invite.Spent(now()) && !yield(inviteOf(invite), nil) {
-					return
-				}
-			}
-		}, page.Limit, func(i Invite) string { return i.ID })
-		return err
+			}, page.Limit, func(i Invite) string { return i.ID })
+			return err
+		})
 	})
 	return list, err
 }
@@ -174,18 +177,20 @@ func (s *Service) follow(ctx context.Context, by *Principal, r Acceptance, join 
 	return joined, in, err
 }
 
-// inviteInForce returns an invite that is not spent, and that its maker could still make. It sets t.in.
+// inviteInForce returns an invite that works, and sets t.in.
 func (t *txn) inviteInForce(id string) (*iam.Invite, error) {
 	invite, err := schema.Get(t, &iam.Invite{ID: id})
-	if invite == nil || invite.Spent(t.now) {
+	if invite == nil {
 		return nil, cmp.Or(err, error(errNoInvite))
 	}
-	if t.in, err = t.workspace(invite.WorkspaceID); t.in == nil {
+	if t.in, err = t.workspace(invite.WorkspaceID); t.in == nil || !works(t.graph, t.in, invite, t.now) {
 		return nil, cmp.Or(err, error(errNoInvite))
-	}
-	maker := &Principal{Workspace: t.in, credential: token.Root(iam.Chain{Sub: invite.CreatedBy}, iam.Origin{IssuedAt: invite.CreatedAt, APIKey: invite.KeyID}, 0)}
-	if authority.Evaluate(t.graph, maker.credential.Subject, func(e *decide.Evaluator) error { return maker.permit(e, iam.OpMembersWrite) }) != nil {
-		return nil, errNoInvite
 	}
 	return invite, nil
+}
+
+// works reports that an invite is not spent, and that its maker could still make it.
+func works(g decide.Graph, in *iam.Domain, invite *iam.Invite, now iam.Instant) bool {
+	maker := &Principal{Workspace: in, credential: token.Root(iam.Chain{Sub: invite.CreatedBy}, iam.Origin{IssuedAt: invite.CreatedAt, APIKey: invite.KeyID}, 0)}
+	return !invite.Spent(now) && authority.Evaluate(g, maker.credential.Subject, func(e *decide.Evaluator) error { return maker.permit(e, iam.OpMembersWrite) }) == nil
 }
