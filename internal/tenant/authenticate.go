@@ -194,12 +194,12 @@ var errNotOperator = problem.New(problem.NotPermitted, "this route needs the hea
 // OperatorByToken returns the operator, for the holder of the internal token.
 func (s *Service) OperatorByToken(ctx context.Context, presented string, from netip.Addr) (*Principal, error) {
 	// People choose this secret, so past the limit even the right guess is refused.
-	if err := s.failures.check(from); err != nil {
+	if err := s.guesses.check(from); err != nil {
 		return nil, err
 	}
 	want, got := sha256.Sum256([]byte(s.InternalToken)), sha256.Sum256([]byte(presented))
 	if subtle.ConstantTimeCompare(want[:], got[:]) != 1 || s.InternalToken == "" {
-		return nil, s.failures.count(from, errNotOperator)
+		return nil, s.guesses.count(from, errNotOperator)
 	}
 	return &Principal{Subject: iam.Operator, Via: ViaOperator}, s.Records.Barrier(ctx)
 }

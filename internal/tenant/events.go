@@ -36,8 +36,10 @@ func (s *Service) Drain(ctx context.Context) error {
 }
 
 func (s *Service) drainSome(ctx context.Context) (moved int, _ error) {
-	s.draining.Lock()
-	defer s.draining.Unlock()
+	if err := s.draining.Acquire(ctx, 1); err != nil {
+		return 0, err
+	}
+	defer s.draining.Release(1)
 	var keys []string
 	var events []schema.PendingEvent
 	shared, tooOld := s.Content.Shared(), iam.InstantOf(time.Now().Add(-unsharedEventAge))
@@ -87,7 +89,7 @@ type TrailEntry struct {
 
 // TrailQuery asks for a page of the audit trail.
 type TrailQuery struct {
-	Action       string `json:"action,omitzero" pattern:"^[a-z_.]*$" maxLength:"64" doc:"Only this action, such as member.removed."`
+	Action       string `json:"action,omitzero" pattern:"^[a-z_.]*$" maxLength:"64" doc:"Only this action, such as member.removed." placeholder:"ACTION"`
 	route.Paging `embed:""`
 }
 

@@ -27,6 +27,8 @@ type failures struct {
 	byAddress *lru.Cache[netip.Prefix, *rate.Limiter]
 }
 
+func newFailures() *failures { return &failures{newCache[netip.Prefix, *rate.Limiter](1 << 16)} }
+
 // network stands for an address. One IPv6 host commonly has a whole /64.
 func network(address netip.Addr) netip.Prefix {
 	address = address.Unmap()

@@ -8,13 +8,11 @@ package tenant
 
 import (
 	"cmp"
-	"context"
 	"log/slog"
-	"net/netip"
-	"sync"
 	"time"
 
-	"golang.org/x/time/rate"
+	"github.com/sony/gobreaker/v2"
+	"golang.org/x/sync/semaphore"
 
 	"github.com/corbel-iam/corbel/internal/authority"
 	"github.com/corbel-iam/corbel/internal/content"
@@ -31,13 +29,16 @@ import (
 type Service struct {
 	Config
 
-	failures *failures
+	// guesses are counted apart, or people's expired tokens behind a proxy would shut the operator out.
+	failures, guesses *failures
+	// extras is open while content that replies can do without is not worth waiting for.
+	extras *gobreaker.CircuitBreaker[None]
 	// signedIn has the profile of each token whose sign-in has been recorded.
 	signedIn *lru.Cache[string, signin.Profile]
 	logos    *lru.Cache[logoID, string]
 	uses     keyUses
 	// draining has this node move one run of events at a time.
-	draining sync.Mutex
+	draining *semaphore.Weighted
 	// erased has when the leader first erased each deleted workspace's content.
 	erased map[string]time.Time
 }
@@ -65,7 +66,7 @@ type Config struct {
 // New returns a Service.
 func New(config Config) *Service {
 	return &Service{
-		Config: config, failures: &failures{byAddress: newCache[netip.Prefix, *rate.Limiter](1 << 16)},
+		Config: config, failures: newFailures(), guesses: newFailures(), extras: newExtras(), draining: semaphore.NewWeighted(1),
 		signedIn: newCache[string, signin.Profile](1 << 17), logos: newCache[logoID, string](256), erased: make(map[string]time.Time),
 	}
 }
@@ -77,23 +78,6 @@ func newCache[K comparable, V any](size int) *lru.Cache[K, V] {
 
 // None is the request of an operation that takes nothing, or the reply of one that returns nothing.
 type None struct{}
-
-// extraTimeout bounds the wait for content that a reply can do without.
-const extraTimeout = 2 * time.Second
-
-// extra does something with content whose failure must not fail the request.
-func (s *Service) extra(ctx context.Context, what string, do func(context.Context) error) (done bool) {
-	if !s.Content.Shared() {
-		return true
-	}
-	limited, cancel := context.WithTimeout(ctx, extraTimeout)
-	defer cancel()
-	err := do(limited)
-	if err != nil && ctx.Err() == nil {
-		s.Log.Warn("could not "+what, "reason", err)
-	}
-	return err == nil
-}
 
 func now() iam.Instant { return iam.InstantOf(time.Now()) }
 
