@@ -23,20 +23,22 @@ const (
 type Statement struct{ text [postgres + 1]string }
 
 var (
-	tableUse   = regexp.MustCompile(`\bcorbel_[a-z_]+`)
+	tableUse   = regexp.MustCompile(`(?i)\bcorbel_[a-z_]+`)
+	tenantMove = regexp.MustCompile(`(?i)(\bSET|,) tenant =`)
 	tenantTest = regexp.MustCompile(`\btenant = \$1\b`)
 	tenantRow  = regexp.MustCompile(`^INSERT INTO corbel_[a-z_]+ (AS \w+ )?\(tenant,[^)]*\) (VALUES \(|SELECT )\$1,`)
 	listMacro  = regexp.MustCompile(`\bLIST\((\$\d+)\)`)
 )
 
 // Scoped returns a statement. It panics, and so stops the program at its start,
-// unless each use of a table comes with "tenant = $1", or inserts $1 as the tenant.
+// unless each use of a table comes with "tenant = $1", or inserts $1 as the tenant,
+// and no row's tenant is set. That catches a slip; it does not parse SQL.
 //
 // LIST($2) stands for a table whose column "value" has the strings of a List.
 func Scoped(text string) Statement {
 	text = strings.Join(strings.Fields(text), " ")
 	bound := len(tenantTest.FindAllString(text, -1)) + len(tenantRow.FindAllString(text, 1))
-	if tables := len(tableUse.FindAllString(text, -1)); tables == 0 || bound < tables {
+	if tables := len(tableUse.FindAllString(text, -1)); tables == 0 || bound < tables || tenantMove.MatchString(text) {
 		panic("content: a statement is not bound to its tenant: " + text)
 	}
 	return Statement{[...]string{

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"reflect"
+	"strconv"
 	"strings"
 
 	"github.com/go-json-experiment/json"
@@ -137,12 +138,15 @@ func ExplainJSON(err error) error {
 	switch {
 	case errors.Is(err, json.ErrUnknownName):
 		return fmt.Errorf("unknown field %.80q", field)
-	case semantic.Err != nil:
+	case errors.Is(err, strconv.ErrRange):
+		return fmt.Errorf("%.80s is out of range", field)
+	case semantic.Err != nil && !errors.Is(err, strconv.ErrSyntax):
 		return fmt.Errorf("%.80s: %w", field, semantic.Err)
 	}
 	want := map[reflect.Kind]string{
 		reflect.String: "a string", reflect.Bool: "true or false", reflect.Slice: "a list",
 		reflect.Struct: "an object", reflect.Map: "an object",
+		reflect.Int: "a whole number", reflect.Int64: "a whole number", reflect.Float64: "a number",
 	}[semantic.GoType.Kind()]
 	if want == "" {
 		return fmt.Errorf("%.80s has the wrong type", field)

@@ -22,7 +22,7 @@ type Member struct {
 
 // MemberQuery asks for a page of members.
 type MemberQuery struct {
-	Search       string `json:"search,omitzero" maxLength:"320" doc:"Only those whose email holds this text."`
+	Search       string `json:"search,omitzero" maxLength:"320" doc:"Only those whose email holds this text." placeholder:"TEXT"`
 	route.Paging `embed:""`
 }
 

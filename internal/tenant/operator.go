@@ -11,7 +11,7 @@ import (
 // TenantKeyRequest asks the operator's way for a workspace key.
 type TenantKeyRequest struct {
 	Workspace string `json:"workspace" minLength:"1" maxLength:"63" doc:"The workspace's id. It is created if need be." arg:""`
-	Name      string `json:"name,omitzero" maxLength:"200" doc:"The name of a workspace that is created."`
+	Name      string `json:"name,omitzero" maxLength:"200" doc:"The name of a workspace that is created." placeholder:"NAME"`
 	KeyTerms  `embed:""`
 }
 
@@ -50,7 +50,7 @@ func (s *Service) IssueTenantKey(ctx context.Context, by *Principal, r TenantKey
 // Oversight changes what only the operator can of a workspace.
 type Oversight struct {
 	Ref     `embed:""`
-	Owner   string `json:"owner,omitzero" maxLength:"512" doc:"The subject of a member, who becomes its owner and an admin."`
+	Owner   string `json:"owner,omitzero" maxLength:"512" doc:"The subject of a member, who becomes its owner and an admin." placeholder:"SUBJECT"`
 	Open    *bool  `json:"open,omitzero" doc:"Whether people join by their identity provider's claim." negatable:""`
 	Enabled *bool  `json:"enabled,omitzero" doc:"A disabled workspace keeps all that it has, and allows nothing." negatable:""`
 }

@@ -31,7 +31,7 @@ func (s *Service) workspaceOf(ctx context.Context, d *iam.Domain) Workspace {
 // NewWorkspace asks for a workspace.
 type NewWorkspace struct {
 	Name string `json:"name" minLength:"1" maxLength:"200" doc:"What people call it." arg:""`
-	ID   string `json:"id,omitzero" maxLength:"63" doc:"Its id, which never changes; by default one made from the name."`
+	ID   string `json:"id,omitzero" maxLength:"63" doc:"Its id, which never changes; by default one made from the name." placeholder:"ID"`
 }
 
 // Founded is a workspace, with its maker's role.
@@ -102,8 +102,8 @@ func (s *Service) Workspace(ctx context.Context, by *Principal, _ None) (Workspa
 
 // WorkspaceEdit changes the members that it has.
 type WorkspaceEdit struct {
-	Name    *string `json:"name,omitzero" minLength:"1" maxLength:"200" doc:"What people call it."`
-	LogoURL *string `json:"logoUrl,omitzero" doc:"An http(s) URL, or a PNG, JPEG, GIF or WebP image as a data: URL. Empty removes it."`
+	Name    *string `json:"name,omitzero" minLength:"1" maxLength:"200" doc:"What people call it." placeholder:"NAME"`
+	LogoURL *string `json:"logoUrl,omitzero" doc:"An http(s) URL, or a PNG, JPEG, GIF or WebP image as a data: URL. Empty removes it." placeholder:"URL"`
 }
 
 // UpdateWorkspace changes the active workspace's name or logo.
