@@ -12,6 +12,18 @@ const (
 	MaxLogBytes    = 16 << 10
 )
 
+// Bounds on what a job is given, and on what it prints beside its output.
+const (
+	// MaxValueBytes bounds a value, which a job can always read from its file.
+	MaxValueBytes = 1 << 20
+	// MaxWordBytes bounds a placeholder's value and a variable: Linux takes no argument over 128 KiB.
+	MaxWordBytes = 120 << 10
+	// MaxPrintedBytes bounds standard error, of which only the end is kept.
+	MaxPrintedBytes = 32 << 20
+
+	maxLineBytes = 64 << 10
+)
+
 // Job is one command. Nothing of it is seen by any other job.
 type Job struct {
 	// ID is unique to this attempt, and is made of a-z, 0-9 and -.
@@ -22,7 +34,8 @@ type Job struct {
 	Setup []string
 	// Command is a line for sh -c. Each {{name}} in it, or in Setup, is one word of data: Values[name].
 	Command string
-	Values  map[string]string
+	// Values are also files: $CORBEL_VALUES/name.
+	Values map[string]string
 	// Env may hold secrets, so it reaches no log, no error and no host's command line.
 	Env     map[string]string
 	Timeout time.Duration
