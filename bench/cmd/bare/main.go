@@ -55,7 +55,7 @@ func serve(o options) error {
 // verifying verifies a signature before each request. It takes turns among many, as a server
 // of new tokens would, so that the processor cannot learn the branches of one.
 func verifying(next http.Handler) (http.Handler, error) {
-	issuer, err := checkapi.NewIssuer()
+	issuer, err := checkapi.NewIssuer(checkapi.IssuerURL)
 	if err != nil {
 		return nil, err
 	}

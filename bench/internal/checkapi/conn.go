@@ -76,17 +76,18 @@ func (id Identity) Dial(ctx context.Context, addr string) (*Conn, error) {
 	return &Conn{out: conn, in: bufio.NewReader(conn)}, conn.SetDeadline(time.Now().Add(connLifetime))
 }
 
-// Get returns the bytes of a GET request.
-func Get(path string) []byte {
-	return fmt.Appendf(nil, "GET %s HTTP/1.1\r\nHost: corbel\r\n\r\n", path)
+// Get returns the bytes of a GET request, with any further header lines.
+func Get(path string, headers ...string) []byte { return request(http.MethodGet, path, nil, headers) }
+
+func post(path, contentType string, body []byte, headers ...string) []byte {
+	return request(http.MethodPost, path, body, append(headers, "Content-Type: "+contentType, "Content-Length: "+strconv.Itoa(len(body))))
 }
 
-func post(path, contentType string, body []byte) []byte {
-	return fmt.Appendf(nil, "POST %s HTTP/1.1\r\nHost: corbel\r\nContent-Type: %s\r\nContent-Length: %d\r\n\r\n%s",
-		path, contentType, len(body), body)
+func request(method, path string, body []byte, headers []string) []byte {
+	return fmt.Appendf(nil, "%s %s HTTP/1.1\r\n%s\r\n\r\n%s", method, path, strings.Join(append([]string{"Host: localhost"}, headers...), "\r\n"), body)
 }
 
-// RefusalError is a reply with any status but 200.
+// RefusalError is a reply with any status but 2xx.
 type RefusalError struct {
 	statusLine, body string
 }
@@ -107,7 +108,7 @@ func refusedWith(err error, status int) bool {
 }
 
 // RoundTrip sends a request and returns the reply's body, which is valid until the next call.
-// Any status but 200 is a *RefusalError.
+// Any status but 2xx is a *RefusalError.
 func (c *Conn) RoundTrip(request []byte) ([]byte, error) {
 	if _, err := c.out.Write(request); err != nil {
 		return nil, err
@@ -117,7 +118,7 @@ func (c *Conn) RoundTrip(request []byte) ([]byte, error) {
 		return nil, err
 	}
 	var refusal *RefusalError
-	if !bytes.HasPrefix(line, []byte("HTTP/1.1 200")) {
+	if !bytes.HasPrefix(line, []byte("HTTP/1.1 2")) {
 		refusal = &RefusalError{statusLine: string(bytes.TrimSpace(line))}
 	}
 	body, err := c.readBody()

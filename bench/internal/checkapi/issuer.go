@@ -3,7 +3,9 @@ package checkapi
 import (
 	"crypto/ed25519"
 	"crypto/rand"
+	"encoding/json"
 	"errors"
+	"net/http"
 	"runtime"
 	"strings"
 	"time"
@@ -16,13 +18,17 @@ import (
 )
 
 const (
-	issuerURL     = "https://issuer.example"
-	audience      = "openstack-apis"
-	tokenLifetime = 12 * time.Hour
+	// IssuerURL names an Issuer that nobody calls.
+	IssuerURL = "https://issuer.example"
+	// Audience is that of every Issuer's tokens.
+	Audience = "openstack-apis"
 )
+
+const tokenLifetime = 12 * time.Hour
 
 // Issuer signs users' tokens with an Ed25519 key of its own.
 type Issuer struct {
+	url     string
 	private ed25519.PrivateKey
 	public  ed25519.PublicKey
 	key     jose.JSONWebKey
@@ -30,21 +36,36 @@ type Issuer struct {
 }
 
 // NewIssuer makes an issuer with a new key.
-func NewIssuer() (*Issuer, error) {
+func NewIssuer(url string) (*Issuer, error) {
 	public, private, err := ed25519.GenerateKey(rand.Reader)
 	if err != nil {
 		return nil, err
 	}
 	key := jose.JSONWebKey{Key: private, KeyID: "bench", Algorithm: string(jose.EdDSA), Use: "sig"}
 	signer, err := jose.NewSigner(jose.SigningKey{Algorithm: jose.EdDSA, Key: key}, (&jose.SignerOptions{}).WithType("JWT"))
-	return &Issuer{private: private, public: public, key: key.Public(), signer: signer}, err
+	return &Issuer{url: url, private: private, public: public, key: key.Public(), signer: signer}, err
 }
 
-// token returns a token that differs from every other.
-func (is *Issuer) token(userID string) (string, error) {
+func (is *Issuer) keySet() *jose.JSONWebKeySet {
+	return &jose.JSONWebKeySet{Keys: []jose.JSONWebKey{is.key}}
+}
+
+// ServeHTTP serves the two documents of an OpenID Connect provider that a verifier reads.
+func (is *Issuer) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	w.Header().Set("Content-Type", "application/json")
+	// Writing fails only if the client has gone.
+	if r.URL.Path == "/keys" {
+		_ = json.NewEncoder(w).Encode(is.keySet())
+	} else {
+		_ = json.NewEncoder(w).Encode(map[string]string{"issuer": is.url, "jwks_uri": is.url + "/keys"})
+	}
+}
+
+// Token returns a token that differs from every other.
+func (is *Issuer) Token(userID string) (string, error) {
 	now := time.Now()
 	return jwt.Signed(is.signer).Claims(jwt.Claims{
-		Issuer: issuerURL, Audience: jwt.Audience{audience}, Subject: userID, ID: rand.Text(),
+		Issuer: is.url, Audience: jwt.Audience{Audience}, Subject: userID, ID: rand.Text(),
 		IssuedAt: jwt.NewNumericDate(now), Expiry: jwt.NewNumericDate(now.Add(tokenLifetime)),
 	}).Serialize()
 }
@@ -57,7 +78,7 @@ func (is *Issuer) Tokens(users []*cloud.Actor) ([]string, error) {
 	for worker := range workers {
 		group.Go(func() (err error) {
 			for i := worker; i < len(users) && err == nil; i += workers {
-				tokens[i], err = is.token(users[i].ID)
+				tokens[i], err = is.Token(users[i].ID)
 			}
 			return err
 		})
@@ -83,7 +104,7 @@ func (s Signature) Verify() error {
 func (is *Issuer) Signatures(count int) ([]Signature, error) {
 	signatures := make([]Signature, count)
 	for i := range signatures {
-		token, err := is.token(rand.Text())
+		token, err := is.Token(rand.Text())
 		if err != nil {
 			return nil, err
 		}

@@ -45,15 +45,20 @@ type record struct {
 	SPIFFEID    string              `json:"spiffe_id,omitempty"`
 	Class       string              `json:"class,omitempty"`
 	Targets     []string            `json:"targets,omitempty"`
+	Workspace   *ownership          `json:"workspace,omitempty"`
 	Delete      bool                `json:"delete,omitempty"`
 }
 
 // WriteState writes the cloud, the issuer and the callers as JSON Lines, and counts the records.
 func WriteState(w io.Writer, c *cloud.Cloud, issuer *Issuer) (int, error) {
+	return writeRecords(w, slices.Values(settings(c, issuer)), targets(c), actors(c), grants(c))
+}
+
+func writeRecords(w io.Writer, kinds ...iter.Seq[record]) (int, error) {
 	buffered := bufio.NewWriterSize(w, 1<<20)
 	encoder := json.NewEncoder(buffered)
 	count := 0
-	for _, records := range []iter.Seq[record]{slices.Values(settings(c, issuer)), targets(c), actors(c), grants(c)} {
+	for _, records := range kinds {
 		for r := range records {
 			if err := encoder.Encode(&r); err != nil {
 				return 0, err
@@ -105,7 +110,7 @@ func applyRequests(grants []*cloud.Grant, deleting bool) ([][]byte, error) {
 func settings(c *cloud.Cloud, issuer *Issuer) []record {
 	everything := []string{string(cloud.System)}
 	records := []record{
-		{Kind: "issuer", Issuer: issuerURL, Audience: audience, SpeaksFor: everything, JWKS: &jose.JSONWebKeySet{Keys: []jose.JSONWebKey{issuer.key}}},
+		{Kind: "issuer", Issuer: issuer.url, Audience: Audience, SpeaksFor: everything, JWKS: issuer.keySet()},
 		{Kind: "caller", SPIFFEID: CallerID, Class: "core", Targets: everything},
 		{Kind: "caller", SPIFFEID: IntegrationID, Class: "integration", Targets: everything},
 		{Kind: "user", ID: churnUserID, Name: "churn", DomainID: c.Domains[0].ID},

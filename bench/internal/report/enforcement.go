@@ -8,16 +8,22 @@ import (
 
 func (r *Results) enforcementGoals() []goal {
 	latency := r.find(Corbel, Latency)
-	through := r.find(GoClient, Latency).p50()
+	unlogged := addedGoal("For context, the same with its log off", r.find(GoClientUnlogged, Latency), latency)
+	unlogged.context = true
 	return []goal{
 		floodGoal("A core caller's p99 in a flood against quiet, one connection", r.find(Corbel, LatencyFlooded), latency),
 		floodGoal("A core caller's p99 in a flood against quiet, paced", r.find(Corbel, PacedFlooded), r.find(Corbel, Paced)),
-		{
-			name:     "What the Go client adds to a check, p50",
-			measured: fmt.Sprintf("%s µs against %s µs on a raw connection", figure(through), figure(latency.p50())),
-			value:    through - latency.p50(),
-			limit:    atMost(15, " µs"),
-		},
+		addedGoal("What the Go client adds to a check, p50", r.find(GoClient, Latency), latency),
+		unlogged,
+	}
+}
+
+func addedGoal(name string, through, raw *Series) goal {
+	return goal{
+		name:     name,
+		measured: fmt.Sprintf("%s µs against %s µs on a raw connection", figure(through.p50()), figure(raw.p50())),
+		value:    through.p50() - raw.p50(),
+		limit:    atMost(15, " µs"),
 	}
 }
 

@@ -49,6 +49,9 @@ func TestVerdicts(t *testing.T) {
 		{System: Corbel, Scenario: LatencyFlooded, Rounds: rounds(10), Beside: rounds(20)},
 		{System: Corbel, Scenario: Paced, Rounds: rounds(10)},
 		{System: Corbel, Scenario: PacedFlooded, Rounds: append(rounds(10, 10), load.Result{Requests: 10, Shed: 1}), Beside: rounds(20)},
+		{System: FewWorkspaces, Scenario: MeByKey, Rounds: rounds(20_000)},
+		{System: ManyWorkspaces, Scenario: MeByKey, Rounds: rounds(19_000)},
+		{System: ManyMembers, Scenario: MeByKey, Rounds: rounds(17_000)},
 		{System: ThreeVoters, Scenario: GrantWrites, Rounds: rounds(5000)},
 	}}
 	verdicts := map[string]string{}
@@ -68,6 +71,10 @@ func TestVerdicts(t *testing.T) {
 		"What the Go client adds to a check, p50":                      "**missed**",
 		"A core caller's p99 in a flood against quiet, one connection": "met",
 		"A core caller's p99 in a flood against quiet, paced":          "**missed**",
+		"GET /me by API key":                                           "met",
+		"GET /me by API key, with 100,000 workspaces":                  "met",
+		"GET /me by API key, with 50,000 members in one":               "**missed**",
+		"GET /me by OIDC token":                                        "not measured",
 		"Durable single-grant writes":                                  "met",
 		"Large cloud, a new replica ready in":                          "not measured",
 		"Large cloud, resident then":                                   "not measured",

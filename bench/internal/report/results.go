@@ -14,22 +14,26 @@ type System string
 
 // The measured servers.
 const (
-	Corbel        System = "Corbel"
-	CorbelNoIndex System = "Corbel, no index"
-	CorbelLarge   System = "Corbel, large cloud"
-	CorbelHard    System = "Corbel, hard cloud"
-	GoClient      System = "Corbel, through the Go client"
-	Voter         System = "Corbel, a voter of three"
-	Replica       System = "Corbel, a replica"
-	OneVoter      System = "Corbel, one voter"
-	ThreeVoters   System = "Corbel, three voters and a replica"
-	BareVerifying System = "bare, verifying a signature"
-	Bare          System = "bare net/http over mTLS"
-	Memcached     System = "memcached, GET of 2 KB"
-	OpenFGA       System = "OpenFGA, no cache"
-	OpenFGACached System = "OpenFGA, fully cached"
-	SpiceDB       System = "SpiceDB, no cache"
-	SpiceDBCached System = "SpiceDB, fully cached"
+	Corbel           System = "Corbel"
+	CorbelNoIndex    System = "Corbel, no index"
+	CorbelLarge      System = "Corbel, large cloud"
+	CorbelHard       System = "Corbel, hard cloud"
+	GoClient         System = "Corbel, through the Go client"
+	GoClientUnlogged System = "Corbel, through the Go client with no log"
+	Voter            System = "Corbel, a voter of three"
+	Replica          System = "Corbel, a replica"
+	OneVoter         System = "Corbel, one voter"
+	ThreeVoters      System = "Corbel, three voters and a replica"
+	FewWorkspaces    System = "Corbel, few workspaces"
+	ManyWorkspaces   System = "Corbel, many workspaces"
+	ManyMembers      System = "Corbel, many members"
+	BareVerifying    System = "bare, verifying a signature"
+	Bare             System = "bare net/http over mTLS"
+	Memcached        System = "memcached, GET of 2 KB"
+	OpenFGA          System = "OpenFGA, no cache"
+	OpenFGACached    System = "OpenFGA, fully cached"
+	SpiceDB          System = "SpiceDB, no cache"
+	SpiceDBCached    System = "SpiceDB, fully cached"
 )
 
 // Scenario names a kind of load.
@@ -50,6 +54,8 @@ const (
 	PacedFlooded   Scenario = "paced-with-flood"
 	Exchange       Scenario = "exchange"
 	ExchangeNew    Scenario = "exchange-of-new-tokens"
+	MeByKey        Scenario = "me-by-key"
+	MeByToken      Scenario = "me-by-token"
 )
 
 // WritesPerSecond is the pace of grant writes in the scenarios that have them.

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"log/slog"
 	"maps"
 	"slices"
 	"time"
@@ -66,7 +67,10 @@ func (r *run) planFlood(ctx context.Context, corbel *system.Corbel) error {
 }
 
 func (r *run) planGoClient(ctx context.Context, corbel *system.Corbel) error {
-	return r.plan(ctx, entrant{name: report.GoClient, system: system.GoClient{Corbel: corbel}}, r.base, []report.Scenario{report.Latency})
+	latency := []report.Scenario{report.Latency}
+	return errors.Join(
+		r.plan(ctx, entrant{name: report.GoClient, system: system.GoClient{Corbel: corbel, Level: slog.LevelInfo}}, r.base, latency),
+		r.plan(ctx, entrant{name: report.GoClientUnlogged, system: system.GoClient{Corbel: corbel, Level: slog.LevelWarn}}, r.base, latency))
 }
 
 func (r *run) planExchanges(ctx context.Context, corbel *system.Corbel) error {

@@ -22,7 +22,7 @@ const minProfileSeconds = 3
 // scenarioOrder keeps the trials that are compared with each other close in time.
 var scenarioOrder = []report.Scenario{
 	report.Single, report.NewTokens, report.SingleWriting, report.Latency, report.LatencyWriting, report.LatencyFlooded,
-	report.Paced, report.PacedFlooded, report.Batch50, report.Batch1000, report.Exchange, report.ExchangeNew,
+	report.Paced, report.PacedFlooded, report.Batch50, report.Batch1000, report.Exchange, report.ExchangeNew, report.MeByKey, report.MeByToken,
 }
 
 // measure times the planned trials.

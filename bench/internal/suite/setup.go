@@ -36,7 +36,7 @@ func (r *run) findPrograms(context.Context) error {
 
 // setUp starts and loads the chosen systems and plans their trials.
 func (r *run) setUp(ctx context.Context) (err error) {
-	if r.issuer, err = checkapi.NewIssuer(); err != nil {
+	if r.issuer, err = checkapi.NewIssuer(checkapi.IssuerURL); err != nil {
 		return err
 	}
 	if err := r.findDataplane(ctx); err != nil {
@@ -75,15 +75,22 @@ func (r *run) build(ctx context.Context, module, pkg string) (string, error) {
 	return program, r.group.Run(ctx, proc.Command{Name: "build", Program: "go", Args: []string{"build", "-C", module, "-o", program, pkg}})
 }
 
-func (r *run) startCorbel(ctx context.Context, name string, data *dataset, flags ...string) (corbel *system.Corbel, err error) {
+// corbelProgram returns the program of --corbel, or else builds it, once.
+func (r *run) corbelProgram(ctx context.Context) (_ string, err error) {
 	if r.Corbel == "" {
-		if r.Corbel, err = r.build(ctx, "..", "./cmd/corbel"); err != nil {
-			return nil, err
-		}
+		r.Corbel, err = r.build(ctx, "..", "./cmd/corbel")
+	}
+	return r.Corbel, err
+}
+
+func (r *run) startCorbel(ctx context.Context, name string, data *dataset, flags ...string) (*system.Corbel, error) {
+	program, err := r.corbelProgram(ctx)
+	if err != nil {
+		return nil, err
 	}
 	slog.Info("loading", "system", name)
-	config := system.CorbelConfig{Name: name, Program: r.Corbel, Dataplane: r.dataplane, Flags: flags, Issuer: r.issuer}
-	corbel, err = system.StartCorbel(ctx, &r.group, config, data.cloud)
+	config := system.CorbelConfig{Name: name, Program: program, Dataplane: r.dataplane, Flags: flags, Issuer: r.issuer}
+	corbel, err := system.StartCorbel(ctx, &r.group, config, data.cloud)
 	if err != nil {
 		return nil, err
 	}

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"os"
 	"path"
 	"path/filepath"
@@ -50,32 +51,39 @@ type Corbel struct {
 
 // StartCorbel starts a server on a new folder and applies the cloud.
 func StartCorbel(ctx context.Context, group *proc.Group, config CorbelConfig, c *cloud.Cloud) (*Corbel, error) {
-	n, err := newNode(group, config.Name, config.Program, append([]string{"serve"}, config.Flags...)...)
+	s, err := startWith(ctx, group, config, func(w io.Writer) (int, error) { return checkapi.WriteState(w, c, config.Issuer) })
 	if err != nil {
 		return nil, err
 	}
-	s := &Corbel{node: n, config: config, cloud: c}
-	if _, err := s.start(ctx); err != nil {
-		return nil, err
-	}
-	if err := s.apply(ctx); err != nil {
-		return nil, err
-	}
 	if s.caller, err = s.endpointFor(ctx, checkapi.CallerID); err != nil {
-		return nil, err
-	}
-	if s.operator, err = s.endpointFor(ctx, operatorID); err != nil {
 		return nil, err
 	}
 	tokens, err := config.Issuer.Tokens(c.Users)
 	if err != nil {
 		return nil, err
 	}
-	s.tokens = make(map[*cloud.Actor]string, len(tokens))
+	s.cloud, s.tokens = c, make(map[*cloud.Actor]string, len(tokens))
 	for i, user := range c.Users {
 		s.tokens[user] = tokens[i]
 	}
 	return s, nil
+}
+
+// startWith starts a server on a new folder, and applies the records that state writes and counts.
+func startWith(ctx context.Context, group *proc.Group, config CorbelConfig, state func(io.Writer) (int, error)) (*Corbel, error) {
+	n, err := newNode(group, config.Name, config.Program, append([]string{"serve"}, config.Flags...)...)
+	if err != nil {
+		return nil, err
+	}
+	s := &Corbel{node: n, config: config}
+	if _, err := s.start(ctx); err != nil {
+		return nil, err
+	}
+	if err := s.apply(ctx, state); err != nil {
+		return nil, err
+	}
+	s.operator, err = s.endpointFor(ctx, operatorID)
+	return s, err
 }
 
 // Restart stops the server cleanly and starts it again. It returns the time from the new
@@ -177,12 +185,12 @@ func (s *Corbel) command(words []string, args ...string) proc.Command {
 	}
 }
 
-func (s *Corbel) apply(ctx context.Context) error {
+func (s *Corbel) apply(ctx context.Context, state func(io.Writer) (int, error)) error {
 	file, err := os.Create(s.path(".jsonl"))
 	if err != nil {
 		return err
 	}
-	s.Records, err = checkapi.WriteState(file, s.cloud, s.config.Issuer)
+	s.Records, err = state(file)
 	// Sync, so that the server's own syncs do not wait behind this file.
 	if err := errors.Join(err, file.Sync(), file.Close()); err != nil {
 		return err

@@ -14,8 +14,12 @@ import (
 )
 
 // GoClient is a Corbel as a service sees it through the package client: with the default
-// settings, so with no cache, and logging each decision as JSON to a file, unbuffered.
-type GoClient struct{ Corbel *Corbel }
+// settings, so with no cache, and logging as JSON to a file, unbuffered.
+type GoClient struct {
+	Corbel *Corbel
+	// Level is that of the log. Decisions are logged at Info.
+	Level slog.Level
+}
 
 // Prepare takes single checks. Unlike the other systems' requests, these are encoded, and their
 // replies parsed in full, while the clock runs.
@@ -24,12 +28,12 @@ func (g GoClient) Prepare(ctx context.Context, questions []cloud.Question) (*loa
 	if err != nil {
 		return nil, err
 	}
-	log, err := os.Create(g.Corbel.path("-client.jsonl"))
+	log, err := os.Create(g.Corbel.path("-client-" + g.Level.String() + ".jsonl"))
 	if err != nil {
 		return nil, err
 	}
 	context.AfterFunc(ctx, func() { _ = log.Close() })
-	config := client.Config{Replicas: []string{g.Corbel.internal}, SVIDDir: svidDir, Log: slog.New(slog.NewJSONHandler(log, nil))}
+	config := client.Config{Replicas: []string{g.Corbel.internal}, SVIDDir: svidDir, Log: slog.New(slog.NewJSONHandler(log, &slog.HandlerOptions{Level: g.Level}))}
 
 	type call struct {
 		token string
