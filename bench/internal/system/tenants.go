@@ -2,8 +2,10 @@ package system
 
 import (
 	"context"
+	"fmt"
 	"io"
 	"net/http/httptest"
+	"time"
 
 	"github.com/corbel-iam/corbel/bench/internal/checkapi"
 	"github.com/corbel-iam/corbel/bench/internal/load"
@@ -57,5 +59,31 @@ func StartTenants(ctx context.Context, group *proc.Group, config CorbelConfig, t
 			return nil, err
 		}
 	}
-	return t, nil
+	return t, s.awaitIdle(ctx)
+}
+
+// awaitIdle waits out the work that follows a load, such as filing its events in the audit
+// trails. That would slow every server on the machine, and this one most.
+func (s *Corbel) awaitIdle(ctx context.Context) error {
+	const (
+		interval = 2 * time.Second
+		idle     = interval / 25
+		limit    = 10 * time.Minute
+	)
+	ctx, cancel := context.WithTimeout(ctx, limit)
+	defer cancel()
+	before, err := s.process.CPU()
+	for ticks := time.Tick(interval); err == nil; {
+		select {
+		case <-ctx.Done():
+			return fmt.Errorf("waiting for the server to be idle: %w", ctx.Err())
+		case <-ticks:
+		}
+		var used time.Duration
+		if used, err = s.process.CPU(); used-before <= idle {
+			break
+		}
+		before = used
+	}
+	return err
 }
