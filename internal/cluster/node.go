@@ -6,6 +6,7 @@ import (
 	"context"
 	"crypto/rand"
 	"encoding/binary"
+	"errors"
 	"fmt"
 	"log/slog"
 	"sync"
@@ -138,9 +139,12 @@ func (n *Node) load() (store.Standing, error) {
 // Store returns the node's store, for reading.
 func (n *Node) Store() *store.Store { return n.cfg.Store }
 
-// OnApply sets a hook, before Run. It is called after each change of state,
+// OnApply adds a hook, before Run. It is called after each change of state,
 // before anyone who waits for that change is woken, and with no other under way.
-func (n *Node) OnApply(hook func(store.Update) error) { n.onApply = hook }
+func (n *Node) OnApply(hook func(store.Update) error) {
+	earlier := n.onApply
+	n.onApply = func(update store.Update) error { return errors.Join(earlier(update), hook(update)) }
+}
 
 // OnSend sets the transport, before Run. send must not block, and reports
 // whether the message is on its way.

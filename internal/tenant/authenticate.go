@@ -134,7 +134,7 @@ func (s *Service) settle(by *Principal, selected string) error {
 			case !e.Live():
 				return authority.ErrEnded
 			}
-			return s.read(func(st state) error { return st.choose(e, by, selected) })
+			return s.choose(e, by, selected)
 		})
 	})
 	if err == nil && by.Via == ViaKey && by.Workspace != nil {

@@ -62,11 +62,12 @@ func (s *Service) Workspaces(ctx context.Context, by *Principal, r route.Paging)
 	}
 	var found []membership
 	err = s.evaluate(by, func(e *decide.Evaluator) error {
-		return s.read(func(st state) (err error) {
-			found, list.Next, err = route.Take(st.visible(e, by, page.After), page.Limit, func(m membership) string { return m.ID })
-			return err
-		})
+		found = slices.DeleteFunc(s.visible(e, by), func(m membership) bool { return m.ID <= page.After })
+		return nil
 	})
+	if len(found) > page.Limit {
+		found, list.Next = found[:page.Limit], found[page.Limit-1].ID
+	}
 	for _, m := range found {
 		list.Items = append(list.Items, s.describe(ctx, m.Domain, m.role))
 	}

@@ -143,16 +143,10 @@ func (s *Service) saveEmail(ctx context.Context, by *Principal, in ...*iam.Domai
 
 func (s *Service) saveEmailEverywhere(ctx context.Context, by *Principal) (done bool) {
 	var in []*iam.Domain
-	err := s.read(func(st state) error {
-		for m, err := range st.memberships(by.Subject, "") {
-			if err != nil {
-				return err
-			}
-			in = append(in, m.Domain)
-		}
-		return nil
-	})
-	return err == nil && s.saveEmail(ctx, by, in...)
+	for _, m := range s.roster.memberships(by.Subject) {
+		in = append(in, m.Domain)
+	}
+	return s.saveEmail(ctx, by, in...)
 }
 
 // Emails returns the emails that the active workspace has for some subjects, as far as they can be read.

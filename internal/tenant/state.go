@@ -1,7 +1,9 @@
 package tenant
 
 import (
+	"cmp"
 	"iter"
+	"slices"
 
 	"github.com/corbel-iam/corbel/internal/cluster/store"
 	"github.com/corbel-iam/corbel/internal/decide"
@@ -45,16 +47,6 @@ type membership struct {
 	role iam.WorkspaceRole
 }
 
-// membership returns that of an enabled user's seat. Its Domain is nil if the seat is none.
-func (st state) membership(seat schema.Seat) (m membership, err error) {
-	if iam.CheckWorkspaceID(seat.Workspace) == nil {
-		if m.role = seat.Role(st.value); m.role != "" {
-			m.Domain, err = st.workspace(seat.Workspace)
-		}
-	}
-	return m, err
-}
-
 // seats yields once each seat that one of the grants under keys is of.
 func seats(keys iter.Seq[string]) iter.Seq[schema.Seat] {
 	return func(yield func(schema.Seat) bool) {
@@ -69,38 +61,11 @@ func seats(keys iter.Seq[string]) iter.Seq[schema.Seat] {
 	}
 }
 
-// memberships yields an enabled user's, in order of id, after that of one workspace.
-func (st state) memberships(user, after string) iter.Seq2[membership, error] {
-	span := schema.DomainGrants
-	span.Start = schema.GrantsOn(domain(after)).End
-	return func(yield func(membership, error) bool) {
-		for seat := range seats(schema.Referrers(st, schema.Key(&iam.User{ID: user}), span)) {
-			if m, err := st.membership(seat); (m.Domain != nil || err != nil) && !yield(m, err) {
-				return
-			}
-		}
-	}
-}
-
-// visible yields the memberships that a credential reaches. e is bound to it.
-func (st state) visible(e *decide.Evaluator, by *Principal, after string) iter.Seq2[membership, error] {
-	all := st.memberships(by.Subject, after)
-	if len(by.keys) > 0 {
-		all = func(yield func(membership, error) bool) {
-			if id := by.keys[0].WorkspaceID; id > after {
-				if m, err := st.membership(schema.Seat{Workspace: id, User: by.Subject}); m.Domain != nil || err != nil {
-					yield(m, err)
-				}
-			}
-		}
-	}
-	return func(yield func(membership, error) bool) {
-		for m, err := range all {
-			if (err != nil || by.reaches(e, m.ID)) && !yield(m, err) {
-				return
-			}
-		}
-	}
+// visible returns the memberships that a credential reaches, in order of id. e is bound to it.
+func (s *Service) visible(e *decide.Evaluator, by *Principal) []membership {
+	return slices.DeleteFunc(s.roster.memberships(by.Subject), func(m membership) bool {
+		return len(by.keys) > 0 && m.ID != by.keys[0].WorkspaceID || !by.reaches(e, m.ID)
+	})
 }
 
 // reaches reports whether the credential is good in a workspace. e is bound to it.
@@ -110,33 +75,30 @@ func (p *Principal) reaches(e *decide.Evaluator, workspace string) bool {
 
 // choose sets the active workspace: the one selected, else the one that the
 // credential names, else the one joined first, which a new one never displaces.
-func (st state) choose(e *decide.Evaluator, by *Principal, selected string) error {
+func (s *Service) choose(e *decide.Evaluator, by *Principal, selected string) (err error) {
+	all := s.visible(e, by)
 	var active membership
-	for _, id := range [...]string{selected, by.claimed} {
-		if id != "" && active.Domain == nil && by.reaches(e, id) {
-			var err error
-			if active, err = st.membership(schema.Seat{Workspace: id, User: by.Subject}); err != nil {
-				return err
-			}
+	for _, id := range [...]string{by.claimed, selected} {
+		if i := slices.IndexFunc(all, func(m membership) bool { return m.ID == id }); i >= 0 {
+			active = all[i]
 		}
 	}
-	if active.Domain == nil {
-		by.guessed = by.claimed != ""
-		for m, err := range st.visible(e, by, "") {
-			if err != nil {
-				return err
-			}
-			by.guessed = by.guessed || active.Domain != nil
-			if active.Domain == nil || st.addedAt(schema.Seat{Workspace: m.ID, User: by.Subject}) < st.addedAt(schema.Seat{Workspace: active.ID, User: by.Subject}) {
-				active = m
-			}
-		}
+	switch by.guessed = active.Domain == nil && (by.claimed != "" || len(all) > 1); {
+	case active.Domain != nil:
+	case len(all) == 1:
+		active = all[0]
+	case len(all) > 1:
+		err = s.read(func(st state) error {
+			joined := func(m membership) iam.Instant { return st.addedAt(schema.Seat{Workspace: m.ID, User: by.Subject}) }
+			active = slices.MinFunc(all, func(x, y membership) int { return cmp.Compare(joined(x), joined(y)) })
+			return nil
+		})
 	}
 	if active.Domain != nil {
 		by.Workspace, by.member, by.Role = active.Domain, active.role, active.role.AtMost(by.ceiling())
 	}
 	by.Stale = selected != "" && selected != by.WorkspaceID()
-	return nil
+	return err
 }
 
 // addedAt returns when a member joined, or zero if that is not known.

@@ -33,6 +33,7 @@ type Service struct {
 	failures, guesses *failures
 	// extras is open while content that replies can do without is not worth waiting for.
 	extras *gobreaker.CircuitBreaker[None]
+	roster roster
 	// signedIn has the profile of each token whose sign-in has been recorded.
 	signedIn *lru.Cache[string, signin.Profile]
 	logos    *lru.Cache[logoID, string]
@@ -63,12 +64,15 @@ type Config struct {
 	EventAge time.Duration
 }
 
-// New returns a Service.
-func New(config Config) *Service {
-	return &Service{
+// New returns a Service. The node must not be running yet.
+func New(config Config) (*Service, error) {
+	s := &Service{
 		Config: config, failures: newFailures(), guesses: newFailures(), extras: newExtras(), draining: semaphore.NewWeighted(1),
 		signedIn: newCache[string, signin.Profile](1 << 17), logos: newCache[logoID, string](256), erased: make(map[string]time.Time),
 	}
+	s.roster.store = s.Records.Node.Store()
+	s.Records.Node.OnApply(s.roster.follow)
+	return s, s.roster.load()
 }
 
 func newCache[K comparable, V any](size int) *lru.Cache[K, V] {

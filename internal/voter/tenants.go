@@ -59,10 +59,13 @@ func (v *voter) openTenants(writer *records.Writer) (*tenantapi.Server, error) {
 		return nil, err
 	}
 	v.OnClose(stored.Close)
-	tenants := tenant.New(tenant.Config{
+	tenants, err := tenant.New(tenant.Config{
 		Guard: v.Guard, Records: writer, Vault: v.vault, Content: stored, Provider: provider, Decisions: decisions, Log: v.Log,
 		InternalToken: o.InternalToken, MaxWorkspaces: o.MaxWorkspaces, EventAge: v.AuditLogAge,
 	})
+	if err != nil {
+		return nil, err
+	}
 	if provider != nil {
 		v.Go(func(ctx context.Context) error {
 			provider.Follow(ctx, v.options.JWKSInterval)

@@ -93,7 +93,11 @@ func (v *Vault) withKeys(ctx context.Context, try func() error) error {
 // only if this node has not seen that secret yet.
 func (v *Vault) Get(ctx context.Context, name string) (plain []byte, err error) {
 	key := prefixSecret + name
-	sealed, ok := v.Writer().Node.Store().Peek(key)
+	// With a single group this one is empty. Asking which it is costs as much as the read.
+	sealed, ok := v.Group.Node.Store().Peek(key)
+	if !ok {
+		sealed, ok = v.Writer().Node.Store().Peek(key)
+	}
 	if !ok {
 		err = v.Writer().View(ctx, func(snap *store.Snapshot) error {
 			if sealed, ok = snap.Get(key); !ok {
