@@ -1,7 +1,6 @@
 package cli
 
 import (
-	"bytes"
 	"cmp"
 	"context"
 	"errors"
@@ -36,15 +35,7 @@ func newCaller(server reach) (c caller, err error) {
 
 // send returns an operation's reply, and the cursor of any next page.
 func (c caller) send(ctx context.Context, o *tenantapi.Operation, request any, query url.Values) (reply jsontext.Value, next string, _ error) {
-	path := o.Path
-	if o.ForOperator() {
-		path = o.OperatorPath()
-	}
-	target, body, err := o.HTTPRequest(path, request, query)
-	if err != nil {
-		return nil, "", err
-	}
-	resp, err := c.client.Send(ctx, o.Method, target, "application/json", bytes.NewReader(body))
+	resp, err := c.client.Operate(ctx, o, request, query)
 	if err != nil {
 		return nil, "", err
 	}
@@ -58,7 +49,7 @@ func (c caller) send(ctx context.Context, o *tenantapi.Operation, request any, q
 }
 
 // list follows a list's pages, and returns their items as one array.
-func (c caller) list(ctx context.Context, o *tenantapi.Operation, request any, flags listFlags) (jsontext.Value, error) {
+func (c caller) list(ctx context.Context, o *tenantapi.Operation, request any, flags paging) (jsontext.Value, error) {
 	if flags.Limit < 0 {
 		return nil, errors.New("--limit must not be negative")
 	}

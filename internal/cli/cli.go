@@ -43,9 +43,6 @@ type commands struct {
 		TransferLeader transferCommand      `cmd:"" help:"Make another voter the leader."`
 		Recover        recoverCommand       `cmd:"" help:"After lost quorum, begin a new history from a stopped voter."`
 	} `cmd:"" help:"Manage the cluster."`
-	Secrets struct {
-		RotateKey rotateKeyCommand `cmd:"" help:"Seal every secret under a new tier key, or finish doing so."`
-	} `cmd:"" help:"Manage sealed secrets."`
 	Operations operationsCommands `cmd:"" help:"Register a service's operations."`
 
 	Inquiry inquiryCommands `embed:""`

@@ -15,28 +15,29 @@ const bigInput = 4 << 20
 
 // progress shows how much of the input the server has read.
 type progress struct {
-	bar      *progressbar.ProgressBar
-	size     int64
-	read     int64
-	terminal bool
+	bar  *progressbar.ProgressBar
+	size int64
+	read int64
 }
 
 // newProgress takes the size of the input, or -1.
 func newProgress(size int64, to *os.File) *progress {
-	p := &progress{size: size, terminal: term.IsTerminal(int(to.Fd()))}
+	p := &progress{size: size}
 	if size >= 0 {
 		size++ // the last step is the server's
 	}
+	p.bar = newBar(size, to, progressbar.OptionSetDescription("reading"), progressbar.OptionShowBytes(true))
+	return p
+}
+
+func newBar(size int64, to *os.File, options ...progressbar.Option) *progressbar.ProgressBar {
 	// A log file gets a few updates, not a stream of them.
 	every := 2 * time.Second
-	if p.terminal {
+	if term.IsTerminal(int(to.Fd())) {
 		every = 100 * time.Millisecond
 	}
-	p.bar = progressbar.NewOptions64(size,
-		progressbar.OptionSetWriter(to), progressbar.OptionSetDescription("reading"), progressbar.OptionShowBytes(true),
-		progressbar.OptionThrottle(every), progressbar.OptionSetWidth(30), progressbar.OptionClearOnFinish(),
-		progressbar.OptionSetSpinnerChangeInterval(0))
-	return p
+	return progressbar.NewOptions64(size, append(options, progressbar.OptionSetWriter(to), progressbar.OptionThrottle(every),
+		progressbar.OptionSetWidth(30), progressbar.OptionClearOnFinish(), progressbar.OptionSetSpinnerChangeInterval(0))...)
 }
 
 func (p *progress) shown() bool { return max(p.size, p.read) >= bigInput }

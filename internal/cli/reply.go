@@ -12,6 +12,9 @@ import (
 
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
+
+	"github.com/corbel-iam/corbel/internal/eval/attempt"
+	"github.com/corbel-iam/corbel/internal/eval/spec"
 )
 
 // field is one member of a JSON object.
@@ -54,12 +57,24 @@ func plain(value jsontext.Value) string {
 		}
 		return strings.Join(parts, ", ")
 	case '{':
+		if pin := new(spec.Pin); json.Unmarshal(value, pin, json.RejectUnknownMembers(true)) == nil && pin.Owner != "" {
+			return pin.ID + "@" + pin.Version
+		}
 		for _, f := range fieldsIn(value) {
 			parts = append(parts, f.name+"="+plain(f.value))
 		}
 		return strings.Join(parts, " ")
 	}
 	return string(value)
+}
+
+// brief shortens a cell of a table. --json has it whole.
+func brief(text string) string {
+	const width = 100
+	if short, cut := attempt.Clip(strings.TrimSpace(text), width); cut {
+		return short + "..."
+	}
+	return strings.TrimSpace(text)
 }
 
 var wordStart = regexp.MustCompile(`([a-z])([A-Z])`)
@@ -82,7 +97,7 @@ func printList(out io.Writer, columns []string, list jsontext.Value) error {
 			for _, name := range names {
 				cell = cmp.Or(cell, plain(item[name]))
 			}
-			rows[row] = append(rows[row], cell)
+			rows[row] = append(rows[row], brief(cell))
 		}
 	}
 	return printTable(out, header, rows)

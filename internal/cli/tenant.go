@@ -1,10 +1,8 @@
 package cli
 
 import (
-	"context"
 	"errors"
 	"fmt"
-	"io"
 	"net/http"
 	"net/url"
 	"reflect"
@@ -13,10 +11,10 @@ import (
 	"unicode"
 
 	"github.com/alecthomas/kong"
-	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/corbel-iam/corbel/internal/admin"
 	"github.com/corbel-iam/corbel/internal/api/tenantapi"
+	"github.com/corbel-iam/corbel/internal/eval/spec"
 )
 
 // groupHelp describes the first word of the tenant API's commands.
@@ -25,8 +23,24 @@ var groupHelp = map[string]string{
 	"members":    "Manage a workspace's members.",
 	"invites":    "Manage invites, and join by one.",
 	"keys":       "Manage API keys.",
+	"harnesses":  "Register what is to be evaluated.",
+	"datasets":   "Register cases to evaluate on.",
+	"judges":     "Register what scores outputs.",
+	"runtimes":   "Register where commands run.",
+	"secrets":    "Manage a workspace's secrets, and the key that seals all secrets.",
+	"runs":       "Run a harness on one case.",
+	"scorecards": "Run a harness on a dataset.",
+	"shared":     "Register specs for every workspace, as the operator.",
 	"tenants":    "Oversee all workspaces, as the operator.",
 }
+
+// groupExtras has the commands of a group that are no one operation.
+var groupExtras = map[string]reflect.StructField{
+	"secrets": {Name: "RotateKey", Type: reflect.TypeFor[rotateKeyCommand](), Tag: `cmd:"" help:"As the operator, seal every secret under a new tier key, or finish doing so."`},
+	"shared":  {Name: "Load", Type: reflect.TypeFor[loadSharedCommand](), Tag: `cmd:"" help:"Register the specs in a folder for every workspace."`},
+}
+
+var groupTags = map[string]string{"scorecards": `aliases:"scorecard"`}
 
 // tenantCommands returns a command for each operation of the tenant API. The
 // fields of its request are its arguments and flags.
@@ -48,13 +62,27 @@ func tenantCommands() (options []kong.Option) {
 			tag := fmt.Sprintf(`cmd:"" name:%q help:%q`, strings.TrimPrefix(o.Command, first+" "), o.Summary)
 			fields = append(fields, reflect.StructField{Name: "C" + strconv.Itoa(i), Type: reflect.TypeFor[operationCommand](), Tag: reflect.StructTag(tag)})
 		}
+		if extra, ok := groupExtras[first]; ok {
+			fields = append(fields, extra)
+		}
 		group := reflect.New(reflect.StructOf(fields))
 		for i, o := range groups[first] {
 			group.Elem().Field(i).Set(reflect.ValueOf(*newOperationCommand(o)))
 		}
-		options = append(options, kong.DynamicCommand(first, groupHelp[first], heading, group.Interface()))
+		options = append(options, kong.DynamicCommand(first, groupHelp[first], heading, group.Interface(), groupTags[first]))
 	}
+	options = append(options, fromWord(spec.ParseRef), fromWord(func(kind string) spec.Grader { return spec.Grader{Kind: kind} }))
 	return append(options, kong.PostBuild(func(k *kong.Kong) error { return kong.Visit(k.Model, adoptField) }))
+}
+
+// fromWord lets a flag give an object of a request in one word.
+func fromWord[T any](parse func(string) T) kong.Option {
+	return kong.TypeMapper(reflect.TypeFor[T](), kong.MapperFunc(func(ctx *kong.DecodeContext, target reflect.Value) error {
+		var word string
+		err := ctx.Scan.PopValueInto("value", &word)
+		target.Set(reflect.ValueOf(parse(word)))
+		return err
+	}))
 }
 
 // adoptField gives a request's field the help of its schema. It takes no
@@ -98,65 +126,4 @@ func (r *remote) connect() (*admin.Client, error) {
 		header.Set("Authorization", "Bearer "+key)
 	}
 	return admin.Public(r.URL, header), nil
-}
-
-type listFlags struct {
-	Limit  int    `help:"Most items to show; 0 is all." default:"1000" env:"-"`
-	Cursor string `help:"Go on from a cursor." env:"-"`
-}
-
-type confirmFlags struct {
-	Yes bool `help:"Confirm that the workspace in --workspace is to go." env:"-"`
-}
-
-// operationCommand runs one operation.
-type operationCommand struct {
-	Reach   reach `embed:""`
-	JSON    bool  `help:"Print the reply as JSON."`
-	Request any   `embed:""`
-	// Further is the flags that only some operations have.
-	Further any `embed:""`
-
-	op *tenantapi.Operation
-}
-
-func newOperationCommand(o *tenantapi.Operation) *operationCommand {
-	c := &operationCommand{Reach: new(remote), Request: o.NewRequest(), Further: new(struct{}), op: o}
-	if o.ForOperator() {
-		c.Reach = new(running)
-	}
-	if o.Lists() {
-		c.Further = new(listFlags)
-	} else if o == tenantapi.DeleteWorkspace.Operation {
-		c.Further = new(confirmFlags)
-	}
-	return c
-}
-
-func (c *operationCommand) Run(ctx context.Context, out io.Writer) error {
-	call, err := newCaller(c.Reach)
-	if err != nil {
-		return err
-	}
-	var reply jsontext.Value
-	switch further := c.Further.(type) {
-	case *listFlags:
-		reply, err = call.list(ctx, c.op, c.Request, *further)
-	case *confirmFlags:
-		if !further.Yes || call.workspace == "" {
-			return errors.New("this cannot be undone: give --workspace ID and --yes")
-		}
-		reply, _, err = call.send(ctx, c.op, c.Request, nil)
-	default:
-		reply, _, err = call.send(ctx, c.op, c.Request, nil)
-	}
-	switch {
-	case err != nil || len(reply) == 0:
-		return err
-	case c.JSON:
-		return printJSON(out, reply)
-	case c.op.Lists():
-		return printList(out, c.op.Columns, reply)
-	}
-	return printObject(out, reply)
 }

@@ -70,7 +70,7 @@ func (t *tour) give(ctx context.Context, options Options) {
 	t.write(ctx, iam.Change{Record: t.issuer.record})
 	t.showDecisions(ctx)
 	t.showOutage(ctx)
-	t.showCommands(nova)
+	t.showCommands(nova, t.showScorecard(ctx))
 }
 
 func (t *tour) showDecisions(ctx context.Context) {
@@ -106,7 +106,7 @@ func (t *tour) showOutage(ctx context.Context) {
 	t.ask(ctx, "rhea", "project:web", "compute:servers:list")
 }
 
-func (t *tour) showCommands(svidDir string) {
+func (t *tour) showCommands(svidDir, apiKey string) {
 	request := filepath.Join(t.dir, "check.json")
 	body := t.question("rhea", "project:web", "compute:servers:list", "compute:servers:delete")
 	if t.err = cmp.Or(t.err, os.WriteFile(request, body, 0o600)); t.err != nil {
@@ -119,6 +119,7 @@ func (t *tour) showCommands(svidDir string) {
 	t.say("\nOr as the operator:\n\n  " + program() + " " + shellescape.QuoteCommand([]string{
 		"check", "--data", string(t.voter.Data), "ada", "project:web", "compute:servers:delete",
 	}))
+	t.say("\nOr as that tenant:\n\n  CORBEL_URL=" + t.voter.URL + " CORBEL_API_KEY=" + apiKey + " " + program() + " scorecards list")
 	t.say("\nEvery decision is in " + filepath.Join(t.replica.Data.Logs(), "decisions.jsonl"))
 }
 

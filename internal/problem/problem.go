@@ -37,6 +37,8 @@ const (
 	LastAdmin      Code = "last_admin"
 	LimitReached   Code = "limit_reached"
 	RateLimited    Code = "rate_limited"
+	OverBudget     Code = "over_budget"
+	QueueFull      Code = "queue_full"
 	// Barred means that an operator removed this node from the cluster.
 	Barred Code = "barred"
 )
@@ -64,6 +66,8 @@ var codes = map[Code]struct {
 	LastAdmin:        {http.StatusConflict, false},
 	LimitReached:     {http.StatusConflict, false},
 	RateLimited:      {http.StatusTooManyRequests, true},
+	OverBudget:       {http.StatusPaymentRequired, false},
+	QueueFull:        {http.StatusTooManyRequests, true},
 	Barred:           {http.StatusForbidden, false},
 }
 

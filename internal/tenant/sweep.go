@@ -8,7 +8,10 @@ import (
 	"time"
 
 	"github.com/corbel-iam/corbel/internal/cluster/store"
+	"github.com/corbel-iam/corbel/internal/content"
+	"github.com/corbel-iam/corbel/internal/control/secrets"
 	"github.com/corbel-iam/corbel/internal/iam"
+	"github.com/corbel-iam/corbel/internal/problem"
 	"github.com/corbel-iam/corbel/internal/source/schema"
 )
 
@@ -59,7 +62,25 @@ func (s *Service) erase(ctx context.Context, tenant string) error {
 	if err != nil || back != nil && back.Tenant() == tenant {
 		return err
 	}
-	return s.Content.Erase(ctx, tenant)
+	return cmp.Or(s.Vault.Prune(ctx, s.SecretsOf(tenant).Prefix, ""), s.Content.Erase(ctx, tenant))
+}
+
+// ContentByID returns the content of any workspace, for the operator.
+func (s *Service) ContentByID(id string) (t content.Tenant, _ error) {
+	err := s.read(func(st state) error {
+		found, err := st.workspace(id)
+		if found == nil {
+			return cmp.Or(err, error(problem.New(problem.NotFound, "there is no such workspace")))
+		}
+		t = s.Content.Tenant(found.Tenant())
+		return nil
+	})
+	return t, err
+}
+
+// SecretsOf returns the secrets of the tenant with a key. They are erased with its content.
+func (s *Service) SecretsOf(tenant string) secrets.Folder {
+	return secrets.Folder{Vault: s.Vault, Prefix: "tenants/" + tenant + "/"}
 }
 
 // Sweep deletes spent invites, long-expired keys, the hashes of both, and old events. It is the leader's chore.

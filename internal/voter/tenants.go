@@ -13,6 +13,7 @@ import (
 	"github.com/corbel-iam/corbel/internal/cluster"
 	"github.com/corbel-iam/corbel/internal/content"
 	"github.com/corbel-iam/corbel/internal/control/records"
+	"github.com/corbel-iam/corbel/internal/eval"
 	"github.com/corbel-iam/corbel/internal/iam"
 	"github.com/corbel-iam/corbel/internal/route"
 	"github.com/corbel-iam/corbel/internal/tenant"
@@ -27,6 +28,7 @@ type TenantOptions struct {
 	InternalToken string   `help:"Secret that opens the /internal routes. Give it in the environment." placeholder:"TOKEN"`
 	CORSOrigins   []string `name:"cors-origins" help:"Sites whose pages may call the tenant API." placeholder:"ORIGIN"`
 	MaxWorkspaces int      `help:"Most workspaces that one person can be in." default:"100"`
+	NoEvaluation  bool     `help:"Offer only the access layer: no registries, secrets, runs or scorecards."`
 	Dev           bool     `help:"Let a request from this machine with no credential be an admin of the workspace in X-Corbel-Tenant."`
 }
 
@@ -85,7 +87,28 @@ func (v *voter) openTenants(writer *records.Writer) (*tenantapi.Server, error) {
 		_ = tenants.SaveKeyUses(ctx) // at worst, a few seconds of them are lost
 		return nil
 	})
-	return &tenantapi.Server{Services: tenantapi.Services{Tenants: tenants}, URL: v.URL, Dev: o.Dev, Origins: o.CORSOrigins, Log: v.Log}, nil
+	if o.DatabaseURL != "" {
+		// A voter that has content of its own must move it before another writes there.
+		v.repeat("open the content store", time.Minute, func() bool { return true }, stored.Ready)
+	}
+	evaluation, err := v.openEvaluation(tenants)
+	return &tenantapi.Server{
+		Services: tenantapi.Services{Tenants: tenants, Eval: evaluation},
+		URL:      v.URL, Dev: o.Dev, Origins: o.CORSOrigins, Log: v.Log, Uploads: tenantapi.NewUploads(),
+	}, err
+}
+
+// openEvaluation returns nil if evaluation is switched off.
+func (v *voter) openEvaluation(tenants *tenant.Service) (*eval.Service, error) {
+	if v.options.Tenants.NoEvaluation {
+		return nil, nil
+	}
+	evaluation, err := eval.New(tenants, v.options.Evaluation, v.Log)
+	if err == nil {
+		v.Go(evaluation.Run)
+		v.OnClose(evaluation.Close)
+	}
+	return evaluation, err
 }
 
 // alone reports whether this node is the cluster's only voter.

@@ -26,6 +26,7 @@ import (
 	"github.com/corbel-iam/corbel/internal/control/signing"
 	"github.com/corbel-iam/corbel/internal/control/token"
 	"github.com/corbel-iam/corbel/internal/datadir"
+	"github.com/corbel-iam/corbel/internal/eval"
 	"github.com/corbel-iam/corbel/internal/problem"
 	"github.com/corbel-iam/corbel/internal/serve"
 	"github.com/corbel-iam/corbel/internal/source"
@@ -46,7 +47,8 @@ type Options struct {
 	TokenAudience string        `help:"The aud of Corbel's tokens; at first, corbel." placeholder:"NAME"`
 	JWKSInterval  time.Duration `name:"jwks-interval" help:"How often the keys at an issuer's jwks_uri are fetched." default:"1m"`
 
-	Tenants TenantOptions `embed:"" group:"Tenants"`
+	Tenants    TenantOptions `embed:"" group:"Tenants"`
+	Evaluation eval.Options  `embed:"" group:"Evaluation"`
 }
 
 // leaveWait is how long a removed voter stays, for the secrets group to drop it with its help.

@@ -119,7 +119,7 @@ var (
 
 // The operator's operations.
 var (
-	_ = onTenants(Spec{
+	IssueTenantKey = onTenants(Spec{
 		Name: "issue_tenant_key", Route: "POST /internal/tenant-keys", Status: http.StatusCreated, Command: "tenants key",
 		Summary: "Make a workspace key, and the workspace if need be.",
 	}, (*tenant.Service).IssueTenantKey)

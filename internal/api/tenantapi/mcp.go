@@ -38,7 +38,7 @@ type credentialsKey struct{}
 
 func (s *Server) registerMCP(public route.Mux) {
 	server := mcp.NewServer(&mcp.Implementation{Name: "corbel", Title: "Corbel", Version: apiVersion}, &mcp.ServerOptions{Instructions: instructions})
-	for _, o := range Operations {
+	for _, o := range s.offered() {
 		if !o.ForOperator() {
 			server.AddTool(o.tool(), s.toolHandler(o))
 		}
@@ -114,6 +114,22 @@ type toolPage struct {
 	NextCursor string  `json:"nextCursor,omitzero"`
 }
 
+// maxToolFileBytes bounds a file in a tool's result.
+const maxToolFileBytes = 1 << 20
+
+// toolFile is a download.
+type toolFile struct {
+	Name string `json:"name"`
+	Text string `json:"text"`
+}
+
+func (f *toolFile) Write(p []byte) (int, error) {
+	if f.Text += string(p); len(f.Text) > maxToolFileBytes {
+		return 0, problem.Newf(problem.TooLarge, "the file is over %d bytes, which is the limit for a tool: page through its list, or download it over HTTP", maxToolFileBytes)
+	}
+	return len(p), nil
+}
+
 func (s *Server) callTool(ctx context.Context, o *Operation, encoded []byte) (by *tenant.Principal, reply []byte, err error) {
 	credentials, ok := ctx.Value(credentialsKey{}).(tenant.Credentials)
 	if !ok {
@@ -143,8 +159,14 @@ func (s *Server) callTool(ctx context.Context, o *Operation, encoded []byte) (by
 	if err != nil {
 		return by, nil, err
 	}
-	if page, ok := out.(listing); ok {
-		out = toolPage{page, route.Cursor(page.After())}
+	switch typed := out.(type) {
+	case listing:
+		out = toolPage{typed, route.Cursor(typed.After())}
+	case route.Download:
+		file := &toolFile{Name: typed.Name}
+		if out, err = file, typed.Write(file); err != nil {
+			return by, nil, err
+		}
 	}
 	reply, err = json.Marshal(out)
 	return by, reply, err

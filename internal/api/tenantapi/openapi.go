@@ -25,7 +25,7 @@ func (s *Server) openAPI() *huma.OpenAPI {
 			"operator": {Type: "apiKey", In: "header", Name: InternalHeader},
 		}},
 	}
-	for _, o := range Operations {
+	for _, o := range s.offered() {
 		doc.AddOperation(o.describe(registry))
 	}
 	for _, schema := range registry.Map() {
@@ -65,8 +65,13 @@ func (o *Operation) describe(registry huma.Registry) *huma.Operation {
 	if o.Lists() {
 		out, success.Headers["Link"] = out.Field(0).Type, header(`The next page, as rel="next", if there is one.`)
 	}
-	if o.Status != http.StatusNoContent {
+	if o.Downloads() {
+		success.Content = map[string]*huma.MediaType{route.DownloadType: {Schema: &huma.Schema{Type: huma.TypeString}}}
+	} else if o.Status != http.StatusNoContent {
 		success.Content = map[string]*huma.MediaType{"application/json": {Schema: registry.Schema(out, true, "")}}
+	}
+	if out.Implements(reflect.TypeFor[repeatable]()) {
+		d.Responses[strconv.Itoa(http.StatusOK)] = &huma.Response{Description: "Nothing was made.", Headers: success.Headers, Content: success.Content}
 	}
 
 	request := requests()[o]

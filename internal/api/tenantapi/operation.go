@@ -8,18 +8,23 @@ import (
 	"context"
 	"net/http"
 	"reflect"
+	"slices"
 	"strings"
 
 	"github.com/go-json-experiment/json"
 
+	"github.com/corbel-iam/corbel/internal/eval"
 	"github.com/corbel-iam/corbel/internal/iam"
 	"github.com/corbel-iam/corbel/internal/problem"
+	"github.com/corbel-iam/corbel/internal/route"
 	"github.com/corbel-iam/corbel/internal/tenant"
 )
 
 // Services is what the operations run on.
 type Services struct {
 	Tenants *tenant.Service
+	// Eval is nil if evaluation is switched off.
+	Eval *eval.Service
 }
 
 // Spec is all of an operation but its types and its code.
@@ -38,6 +43,8 @@ type Spec struct {
 	Reads bool
 	// Status is that of success; by default 200, or 204 with no reply.
 	Status int
+	// Bulk names the fields that can be large. Their service checks them, and the schema does not.
+	Bulk []string
 	// Command is its words on the command line, and Columns the fields that a table of it shows.
 	Command string
 	Columns []string
@@ -50,7 +57,8 @@ type Operation struct {
 	// NewRequest returns a pointer to a blank request.
 	NewRequest func() any
 
-	in, out reflect.Type
+	in, out   reflect.Type
+	evaluates bool
 	// serve runs it on the request that some JSON objects make up.
 	serve func(ctx context.Context, s Services, by *tenant.Principal, parts ...[]byte) (any, error)
 }
@@ -85,6 +93,21 @@ func onTenants[In, Out any](spec Spec, run func(*tenant.Service, context.Context
 	return declare(spec, func(ctx context.Context, s Services, by *tenant.Principal, in In) (Out, error) {
 		return run(s.Tenants, ctx, by, in)
 	})
+}
+
+func onEval[In, Out any](spec Spec, run func(*eval.Service, context.Context, *tenant.Principal, In) (Out, error)) Op[In, Out] {
+	o := declare(spec, func(ctx context.Context, s Services, by *tenant.Principal, in In) (Out, error) {
+		return run(s.Eval, ctx, by, in)
+	})
+	o.evaluates = true
+	return o
+}
+
+// Offers reports whether s has what an operation runs on.
+func (s Services) Offers(o *Operation) bool { return s.Eval != nil || !o.evaluates }
+
+func (s Services) offered() []*Operation {
+	return slices.DeleteFunc(slices.Clone(Operations), func(o *Operation) bool { return !s.Offers(o) })
 }
 
 // Call runs the operation in process, as any transport would.
@@ -144,6 +167,8 @@ func (o *Operation) Who() string {
 
 func (o *Operation) authorize(s Services, by *tenant.Principal) error {
 	switch {
+	case !s.Offers(o):
+		return problem.New(problem.NotFound, "evaluation is switched off on this server")
 	case o.ForOperator() != (by.Via == tenant.ViaOperator):
 		return problem.New(problem.NotPermitted, "this operation is for "+o.Who())
 	case o.InWorkspace():
@@ -154,6 +179,12 @@ func (o *Operation) authorize(s Services, by *tenant.Principal) error {
 
 // listing is a route.Listing of any type.
 type listing interface{ After() string }
+
+// repeatable is a reply that says whether its request had been carried out before.
+type repeatable interface{ Repeated() bool }
+
+// Downloads reports whether the reply is a file.
+func (o *Operation) Downloads() bool { return o.out == reflect.TypeFor[route.Download]() }
 
 // Lists reports whether the reply is a page of a list.
 func (o *Operation) Lists() bool { return o.out.Implements(reflect.TypeFor[listing]()) }

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"html/template"
 	"maps"
+	"reflect"
 	"slices"
 	"strings"
 	"sync"
@@ -14,6 +15,7 @@ import (
 	"github.com/danielgtaylor/huma/v2"
 
 	"github.com/corbel-iam/corbel/internal/route"
+	"github.com/corbel-iam/corbel/internal/tenant"
 )
 
 const (
@@ -54,10 +56,12 @@ type field struct {
 // reference renders the page that lists the operations. It loads nothing from anywhere.
 func (s *Server) reference() ([]byte, error) {
 	var entries []entry
-	for _, o := range Operations {
+	for _, o := range s.offered() {
 		out := o.out
 		if o.Lists() {
 			out = out.Field(0).Type.Elem()
+		} else if o.Downloads() {
+			out = reflect.TypeFor[tenant.None]()
 		}
 		entries = append(entries, entry{o, fieldsOf("", requests()[o]), fieldsOf("", requestRegistry.Schema(out, false, ""))})
 	}

@@ -85,7 +85,7 @@ func (o *Operation) decode(request any, parts ...[]byte) error {
 		if jsontext.Value(part).Kind() != '{' {
 			return problem.New(problem.BadRequest, "the request must be a JSON object")
 		}
-		if err := cmp.Or(json.Unmarshal(part, request, json.RejectUnknownMembers(true)), json.Unmarshal(part, &whole)); err != nil {
+		if err := cmp.Or(json.Unmarshal(part, request, json.RejectUnknownMembers(true)), o.outline(part, whole)); err != nil {
 			return problem.New(problem.BadRequest, iam.ExplainJSON(err).Error())
 		}
 	}
@@ -106,6 +106,27 @@ func (o *Operation) decode(request any, parts ...[]byte) error {
 		return problem.New(problem.BadRequest, strings.Join(faults, "; "))
 	}
 	return nil
+}
+
+// outline adds an object's members to whole, for validation. A bulk one is left empty.
+func (o *Operation) outline(object []byte, whole map[string]any) error {
+	dec := jsontext.NewDecoder(bytes.NewBuffer(object))
+	_, err := dec.ReadToken()
+	for err == nil && dec.PeekKind() == '"' {
+		var name string
+		var value any
+		switch err = json.UnmarshalDecode(dec, &name); {
+		case err != nil:
+		case !slices.Contains(o.Bulk, name):
+			err = json.UnmarshalDecode(dec, &value)
+		case dec.PeekKind() == '[':
+			value, err = []any{}, dec.SkipValue()
+		default:
+			err = dec.SkipValue()
+		}
+		whole[name] = value
+	}
+	return err
 }
 
 // fields returns the names of the request's fields, sorted.

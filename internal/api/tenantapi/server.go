@@ -38,12 +38,15 @@ type Server struct {
 	// Origins are the sites, beside URL, whose pages may call it.
 	Origins []string
 	Log     *slog.Logger
+
+	// Uploads bounds the large bodies in memory at once.
+	Uploads *Uploads
 }
 
 // Register adds every operation to the public listener, with MCP and the
 // documents that describe both; and the operator's to the internal one too.
 func (s *Server) Register(public, internal route.Mux) {
-	for _, o := range Operations {
+	for _, o := range s.offered() {
 		if !o.ForOperator() {
 			public.Route(o.Route, s.handler(o, s.bearer))
 			continue
@@ -101,7 +104,7 @@ func (s *Server) bearer(c *route.Call) (*tenant.Principal, error) {
 func (s *Server) explain(w http.ResponseWriter, resource string, err error) error {
 	if problem.Is(err, problem.Unauthenticated) {
 		w.Header().Set("WWW-Authenticate", fmt.Sprintf("Bearer resource_metadata=%q", s.URL+metadataPath+resource))
-	} else if problem.Is(err, problem.RateLimited) {
+	} else if problem.Is(err, problem.RateLimited) || problem.Is(err, problem.QueueFull) {
 		w.Header().Set("Retry-After", "1")
 	}
 	return err
@@ -127,7 +130,9 @@ func (s *Server) handler(o *Operation, authenticate func(*route.Call) (*tenant.P
 		parameters, err := o.parameters(c, fields, inQuery)
 		var body []byte
 		if err == nil && o.hasBody() {
-			body, err = c.Body()
+			var release func()
+			body, release, err = s.Uploads.body(c, o.Bulk != nil)
+			defer release()
 		}
 		if err != nil {
 			return err
@@ -145,9 +150,17 @@ func (s *Server) handler(o *Operation, authenticate func(*route.Call) (*tenant.P
 		if page, ok := reply.(listing); ok && page.After() != "" {
 			header.Set("Link", route.NextLink(*c.R.URL, page.After()))
 		}
-		if o.Status == http.StatusNoContent {
+		switch reply := reply.(type) {
+		case tenant.None:
 			c.W.WriteHeader(o.Status)
 			return nil
+		case route.Download:
+			c.Send(reply)
+			return nil
+		case repeatable:
+			if reply.Repeated() {
+				return route.Reply(c, reply)
+			}
 		}
 		return route.ReplyStatus(c, o.Status, reply)
 	}

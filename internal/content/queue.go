@@ -1,0 +1,55 @@
+package content
+
+import (
+	"context"
+	"database/sql"
+
+	"github.com/riverqueue/river/riverdriver"
+	"github.com/riverqueue/river/riverdriver/riverdatabasesql"
+	"github.com/riverqueue/river/riverdriver/riversqlite"
+
+	"github.com/corbel-iam/corbel/internal/iam"
+)
+
+// Queue returns the driver of the job queue, whose tables lie beside the content.
+// They hold nothing that cannot be made again from it, so no dump has them.
+func (s *Store) Queue() riverdriver.Driver[*sql.Tx] {
+	if s.dialect == postgres {
+		return riverdatabasesql.New(s.writes)
+	}
+	return riversqlite.New(s.writes)
+}
+
+// Lane is one of the cases that a tenant may have under way.
+type Lane struct {
+	Tenant string `json:"tenant"`
+	Number int    `json:"lane"`
+	// Turn names the job that has the lane now. Any earlier one can change nothing.
+	Turn string `json:"turn"`
+}
+
+func laneColumns(l *Lane) []any { return []any{&l.Tenant, &l.Number, &l.Turn} }
+
+// These are the scheduler's views across tenants. They show lanes, and no content.
+
+// AnyLane reports whether any tenant has work.
+func (s *Store) AnyLane(ctx context.Context) (bool, error) {
+	if err := s.Ready(ctx); err != nil {
+		return false, err
+	}
+	lanes, err := collect(laneColumns)(s.reads.QueryContext(ctx, `SELECT tenant, lane, turn FROM corbel_lanes LIMIT 1`))
+	return len(lanes) > 0, err
+}
+
+// AbandonedLanes returns the lanes that have been silent since a time, and have no job waiting for them.
+func (s *Store) AbandonedLanes(ctx context.Context, since iam.Instant) ([]Lane, error) {
+	return collect(laneColumns)(s.reads.QueryContext(ctx, `SELECT tenant, lane, turn FROM corbel_lanes WHERE beat_at < $1
+		AND turn NOT IN (SELECT coalesce(args ->> 'turn', '') FROM river_job WHERE state = 'available')`, Time(since)))
+}
+
+// OthersWait reports whether another tenant has a lane, of this number or a lower one, that waits for a worker.
+// t must be in a transaction.
+func (t Tenant) OthersWait(ctx context.Context, number int) (wait bool, err error) {
+	err = t.tx.QueryRowContext(ctx, `SELECT EXISTS (SELECT 1 FROM corbel_lanes WHERE running = 0 AND lane <= $1 AND tenant <> $2)`, number, t.key).Scan(&wait)
+	return wait, err
+}

@@ -1,0 +1,42 @@
+package demo
+
+import (
+	"context"
+	"fmt"
+	"net/http"
+
+	"github.com/corbel-iam/corbel/examples"
+	"github.com/corbel-iam/corbel/internal/admin"
+	"github.com/corbel-iam/corbel/internal/api/tenantapi"
+	"github.com/corbel-iam/corbel/internal/eval"
+	"github.com/corbel-iam/corbel/internal/eval/spec"
+	"github.com/corbel-iam/corbel/internal/tenant"
+)
+
+// showScorecard has a tenant score two of the shared harnesses, and returns the tenant's API key.
+func (t *tour) showScorecard(ctx context.Context) (apiKey string) {
+	var key tenant.TenantKey
+	if t.err == nil {
+		_, t.err = t.admin.LoadShared(ctx, examples.Shared)
+	}
+	if t.err == nil {
+		key, t.err = admin.Perform(ctx, t.admin, tenantapi.IssueTenantKey, tenant.TenantKeyRequest{Workspace: workspace, Name: "Initech"})
+	}
+	client := admin.Public(t.voter.URL, http.Header{"Authorization": {"Bearer " + key.APIKey}})
+	defer client.Close()
+	t.say("\nThe same graph holds workspaces. The workspace " + workspace + " scores two shared harnesses on the dataset shout:\n")
+	for _, harness := range []string{"echo", "uppercase"} {
+		var card eval.Scorecard
+		if t.err == nil {
+			request := eval.ScorecardRequest{Dataset: spec.ParseRef("shout"), Means: eval.Means{Harness: spec.ParseRef(harness)}}
+			card, t.err = admin.Perform(ctx, client, tenantapi.RunScorecard, request)
+		}
+		if t.err == nil {
+			card, t.err = admin.Await(ctx, client, tenantapi.GetScorecard, card.ID, func(card eval.Scorecard) eval.Status { return card.Status })
+		}
+		t.say(fmt.Sprintf("  %-16s %d of %d passed", card.Harness.ID+"@"+card.Harness.Version, card.Summary.Passed, card.Summary.Total))
+	}
+	return key.APIKey
+}
+
+const workspace = "initech"

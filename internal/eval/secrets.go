@@ -1,0 +1,215 @@
+package eval
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"net"
+	"net/url"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/go-json-experiment/json"
+
+	"github.com/corbel-iam/corbel/internal/content"
+	"github.com/corbel-iam/corbel/internal/eval/attempt"
+	"github.com/corbel-iam/corbel/internal/eval/spec"
+	"github.com/corbel-iam/corbel/internal/iam"
+	"github.com/corbel-iam/corbel/internal/problem"
+	"github.com/corbel-iam/corbel/internal/route"
+	"github.com/corbel-iam/corbel/internal/tenant"
+)
+
+const (
+	maxSecrets = 200
+	// secretFormat is the version of a sealedSecret.
+	secretFormat = 1
+)
+
+// Binding is who may receive a secret.
+type Binding struct {
+	Hosts     []string `json:"hosts,omitzero" maxItems:"32" doc:"Where it may be sent, by a judge, an http harness or a runtime: api.example.com or with a port, over https; or http://host:port."`
+	Harnesses []string `json:"harnesses,omitzero" maxItems:"100" doc:"The ids of the harnesses that may have it."`
+}
+
+// Secret describes a secret. Its value is never returned.
+type Secret struct {
+	Name string `json:"name"`
+	Binding
+	UpdatedAt iam.Instant `json:"updatedAt"`
+	UpdatedBy string      `json:"updatedBy"`
+}
+
+// sealedSecret is what the secrets group holds. The binding is sealed with the value, so they never disagree.
+type sealedSecret struct {
+	Format int `json:"corbel_secret"`
+	Secret
+	Value string `json:"value"`
+}
+
+func unseal(plain []byte) (s sealedSecret, _ error) {
+	if json.Unmarshal(plain, &s) != nil || s.Format != secretFormat { // the error could quote the value
+		return s, errors.New("a tenant's secret has a format that this release does not read")
+	}
+	return s, nil
+}
+
+// origin returns the scheme, host and port of a URL or a host, or "" if it is neither.
+func origin(address string) string {
+	if !strings.Contains(address, "://") {
+		address = "https://" + address
+	}
+	u, err := url.Parse(address)
+	if err != nil || u.Hostname() == "" {
+		return ""
+	}
+	if port, known := map[string]string{"http": "80", "https": "443"}[u.Scheme]; known {
+		return u.Scheme + "://" + net.JoinHostPort(strings.ToLower(u.Hostname()), cmp.Or(u.Port(), port))
+	}
+	return ""
+}
+
+var hostShape = regexp.MustCompile(`^(https?://)?[^/?#*@\s]{1,260}/?$`)
+
+func (b Binding) check() (err error) {
+	for _, host := range b.Hosts {
+		if !hostShape.MatchString(host) || origin(host) == "" {
+			return fmt.Errorf("hosts: %.100q is not a host, such as api.example.com: it has no path and no *", host)
+		}
+	}
+	for _, id := range b.Harnesses {
+		err = cmp.Or(err, spec.CheckID("harnesses:", id))
+	}
+	return err
+}
+
+func (b Binding) admits(use attempt.Use) bool {
+	return use.Harness != "" && slices.Contains(b.Harnesses, use.Harness) ||
+		use.URL != "" && slices.ContainsFunc(b.Hosts, func(host string) bool { return origin(host) == origin(use.URL) })
+}
+
+// SecretRef names a secret.
+type SecretRef struct {
+	Name string `json:"name" minLength:"1" maxLength:"100" doc:"The secret's name." arg:""`
+}
+
+// SecretChange sets a secret. What it leaves out stays as it is.
+type SecretChange struct {
+	SecretRef `embed:""`
+	Value     string `json:"value,omitzero" minLength:"4" maxLength:"32768" doc:"Required for a new secret." kong:"-"`
+	Binding   `embed:""`
+}
+
+// PutSecret makes or changes a secret of the active workspace.
+func (s *Service) PutSecret(ctx context.Context, by *tenant.Principal, c SecretChange) (Secret, error) {
+	if strings.Contains(c.Value, "\x00") {
+		return Secret{}, problem.New(problem.BadRequest, "value holds a NUL, which no variable or header can")
+	}
+	if err := cmp.Or(invalid(cmp.Or(spec.CheckID("name", c.Name), c.check())), s.content.Ready(ctx)); err != nil {
+		return Secret{}, err
+	}
+	var next sealedSecret
+	err := s.tenants.SecretsOf(by.Workspace.Tenant()).Change(ctx, c.Name, func(old []byte, others int) (_ []byte, err error) {
+		switch next = (sealedSecret{Format: secretFormat}); {
+		case old != nil:
+			next, err = unseal(old)
+		case c.Value == "":
+			err = problem.New(problem.BadRequest, "a new secret needs a value")
+		case others >= maxSecrets:
+			err = problem.Newf(problem.LimitReached, "the workspace has %d secrets, which is the limit", maxSecrets)
+		}
+		if c.Hosts != nil {
+			next.Hosts = c.Hosts
+		}
+		if c.Harnesses != nil {
+			next.Harnesses = c.Harnesses
+		}
+		next.Name, next.Value, next.UpdatedAt, next.UpdatedBy = c.Name, cmp.Or(c.Value, next.Value), now(), by.Subject
+		return []byte(encode(next)), err
+	})
+	if err != nil {
+		return Secret{}, err
+	}
+	detail := map[string]string{"hosts": strings.Join(next.Hosts, " "), "harnesses": strings.Join(next.Harnesses, " "), "newValue": strconv.FormatBool(c.Value != "")}
+	return next.Secret, s.tenants.ContentOf(by).Append(context.WithoutCancel(ctx), by.Event("secret.set", c.Name, detail))
+}
+
+// DeleteSecret deletes a secret. The cases that start afterwards and need it are errors.
+func (s *Service) DeleteSecret(ctx context.Context, by *tenant.Principal, r SecretRef) (tenant.None, error) {
+	if err := s.content.Ready(ctx); err != nil {
+		return tenant.None{}, err
+	}
+	err := s.tenants.SecretsOf(by.Workspace.Tenant()).Change(ctx, r.Name, func(old []byte, _ int) ([]byte, error) {
+		if old == nil {
+			return nil, problem.Newf(problem.NotFound, "the workspace has no secret %q", r.Name)
+		}
+		return nil, nil
+	})
+	if err != nil {
+		return tenant.None{}, err
+	}
+	return tenant.None{}, s.tenants.ContentOf(by).Append(context.WithoutCancel(ctx), by.Event("secret.deleted", r.Name, nil))
+}
+
+// Secrets lists the active workspace's secrets, in order of name.
+func (s *Service) Secrets(ctx context.Context, by *tenant.Principal, paging route.Paging) (list route.Listing[Secret], _ error) {
+	page, err := paging.Page()
+	if err != nil {
+		return list, err
+	}
+	all, err := s.tenants.SecretsOf(by.Workspace.Tenant()).Read(ctx)
+	for _, name := range slices.Sorted(maps.Keys(all)) {
+		if name > page.After && err == nil {
+			var secret sealedSecret
+			secret, err = unseal(all[name])
+			list.Items = append(list.Items, secret.Secret)
+		}
+	}
+	return route.Cut(list.Items, page.Limit, func(s Secret) string { return s.Name }), err
+}
+
+var allOfKind = content.Scoped(`SELECT body FROM corbel_specs WHERE tenant = $1 AND kind = $2`)
+
+// secretsFor returns the values that a plan needs, if their bindings let it have them.
+func (s *Service) secretsFor(ctx context.Context, t content.Tenant, plan *attempt.Plan) (map[string]string, error) {
+	uses := plan.Secrets()
+	if uses == nil {
+		return nil, nil
+	}
+	var names []string
+	for _, use := range uses {
+		names = append(names, use.Secret)
+	}
+	stored, err := s.tenants.SecretsOf(t.Key()).Read(ctx, names...)
+	if err != nil {
+		return nil, err
+	}
+	clusters, err := content.Rows(ctx, t, allOfKind, func(r *spec.Runtime) []any { return []any{content.JSON(r)} }, Runtimes.Kind)
+	if err != nil {
+		return nil, err
+	}
+	clusters = append(clusters, spec.Runtime{Spec: plan.Runtime})
+	values := make(map[string]string)
+	for _, use := range uses {
+		if stored[use.Secret] == nil {
+			return nil, problem.Newf(problem.BadRequest, "the workspace has no secret %q: an admin sets it at /secrets", use.Secret)
+		}
+		switch secret, err := unseal(stored[use.Secret]); {
+		case err != nil:
+			return nil, err
+		case !use.Cluster && slices.ContainsFunc(clusters, func(r spec.Runtime) bool { return r.CredentialSecret == use.Secret }):
+			return nil, problem.Newf(problem.NotPermitted, "the secret %q is a runtime's credential, which no harness or judge may have", use.Secret)
+		case !secret.admits(use) && use.Harness != "":
+			return nil, problem.Newf(problem.NotPermitted, "the secret %q is not bound to the harness %q: an admin can add that to its harnesses", use.Secret, use.Harness)
+		case !secret.admits(use):
+			return nil, problem.Newf(problem.NotPermitted, "the secret %q is not bound to %s: an admin can add that to its hosts", use.Secret, origin(use.URL))
+		default:
+			values[use.Secret] = secret.Value
+		}
+	}
+	return values, nil
+}
