@@ -138,7 +138,7 @@ func (a *answer) explain(explainer *explain.Explainer, at decide.Standing, opera
 	return nil
 }
 
-// appendVia appends the inside of a JSON string.
+// appendVia appends d.Via() as the inside of a JSON string, without allocating it.
 func appendVia(b []byte, d decide.Decision) []byte {
 	if role := d.Right.Role; role != nil {
 		b = appendEscaped(append(b, "role:"...), role.Name)
@@ -146,14 +146,6 @@ func appendVia(b []byte, d decide.Decision) []byte {
 		b = appendEscaped(append(b, "permission:"...), d.Right.Permission.String())
 	}
 	return appendTarget(append(b, '@'), d.On)
-}
-
-// Via returns the via of a decision, as a check's reply has it; nil for a denial.
-func Via(d decide.Decision) jsontext.Value {
-	if !d.Allowed() {
-		return nil
-	}
-	return append(appendVia([]byte(`["`), d), `"]`...)
 }
 
 // LagMS rounds a lag up to milliseconds.

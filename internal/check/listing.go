@@ -146,9 +146,9 @@ type WhoReply struct {
 
 // ListedUser is a user who is allowed.
 type ListedUser struct {
-	ID   string         `json:"id"`
-	Name string         `json:"name,omitzero"`
-	Via  jsontext.Value `json:"via"`
+	ID   string   `json:"id"`
+	Name string   `json:"name,omitzero"`
+	Via  []string `json:"via"`
 }
 
 // Parse implements Query.
@@ -169,7 +169,7 @@ func (r *WhoRequest) Answer(s *Session) ([]byte, error) {
 	page, paged, err := s.page(&r.Paging, "who "+r.target.String(), func(search explain.Search) (explain.Page, error) {
 		page, err := search.Who(r.target)
 		for _, f := range page.Found {
-			reply.Users = append(reply.Users, ListedUser{f.UserID, search.Walk.NameOf(iam.Actor{Kind: iam.UserActor, ID: f.UserID}), Via(f.Decision)})
+			reply.Users = append(reply.Users, ListedUser{f.UserID, search.Walk.NameOf(iam.Actor{Kind: iam.UserActor, ID: f.UserID}), []string{f.Via()}})
 		}
 		return page, err
 	})
@@ -205,8 +205,8 @@ type WhereReply struct {
 
 // ListedTarget is a target where the subject is allowed.
 type ListedTarget struct {
-	Target iam.Target     `json:"target"`
-	Via    jsontext.Value `json:"via"`
+	Target iam.Target `json:"target"`
+	Via    []string   `json:"via"`
 }
 
 // Parse implements Query.
@@ -251,7 +251,7 @@ func (r *WhereRequest) Answer(s *Session) ([]byte, error) {
 	x.logListed("where", paged.Version, r.Operation, page.Found...)
 	reply := WhereReply{Paged: paged}
 	for _, f := range page.Found {
-		reply.Targets = append(reply.Targets, ListedTarget{f.Target, Via(f.Decision)})
+		reply.Targets = append(reply.Targets, ListedTarget{f.Target, []string{f.Via()}})
 	}
 	return json.Marshal(reply)
 }

@@ -9,7 +9,6 @@ import (
 	"strings"
 
 	"github.com/go-json-experiment/json"
-	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/corbel-iam/corbel/internal/admin"
 	"github.com/corbel-iam/corbel/internal/check"
@@ -44,7 +43,7 @@ func (c *whoCommand) Run(ctx context.Context, out io.Writer) error {
 	return list(out, c.listing, c.What, "Nobody may do that on "+label, func(paging check.Paging) ([]check.ListedUser, check.Paged, error) {
 		reply, err := admin.Call[check.WhoReply](ctx, client, http.MethodPost, check.WhoPath, check.WhoRequest{Target: wire, Paging: paging})
 		return reply.Users, reply.Paged, err
-	}, []string{"USER", "NAME", "VIA"}, func(u check.ListedUser) []string { return []string{u.ID, u.Name, via(u.Via)} })
+	}, []string{"USER", "NAME", "VIA"}, func(u check.ListedUser) []string { return []string{u.ID, u.Name, strings.Join(u.Via, ", ")} })
 }
 
 type whereCommand struct {
@@ -69,13 +68,7 @@ func (c *whereCommand) Run(ctx context.Context, out io.Writer) error {
 	return list(out, c.listing, c.What, "There is nowhere that "+label+" may do that", func(paging check.Paging) ([]check.ListedTarget, check.Paged, error) {
 		reply, err := admin.Call[check.WhereReply](ctx, client, http.MethodPost, check.WherePath, check.WhereRequest{Subject: subject, Paging: paging})
 		return reply.Targets, reply.Paged, err
-	}, []string{"TARGET", "VIA"}, func(t check.ListedTarget) []string { return []string{t.Target.String(), via(t.Via)} })
-}
-
-func via(list jsontext.Value) string {
-	var grants []string
-	_ = json.Unmarshal(list, &grants) // the server sends a list of strings
-	return strings.Join(grants, ", ")
+	}, []string{"TARGET", "VIA"}, func(t check.ListedTarget) []string { return []string{t.Target.String(), strings.Join(t.Via, ", ")} })
 }
 
 // list prints every page of a listing, or nothing and an error. none is what to say of an empty one.

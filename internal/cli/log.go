@@ -34,7 +34,7 @@ type logCommand struct {
 	Event     string      `help:"An event, such as inspect, or a family of them, such as write." placeholder:"NAME"`
 	Follow    bool        `help:"Go on printing what is logged." short:"f"`
 	JSON      bool        `help:"Print JSON Lines."`
-	Log       string      `arg:"" optional:"" enum:"decisions,audit,tokens" default:"decisions" help:"decisions (the default), audit or tokens."`
+	Log       string      `arg:"" optional:"" enum:"decisions,audit,tokens,authorize" default:"decisions" help:"decisions (the default), audit, tokens or authorize."`
 }
 
 // moment is a time, or a duration before now.

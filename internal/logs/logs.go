@@ -1,4 +1,4 @@
-// Package logs picks entries out of a node's decision, audit and token logs.
+// Package logs picks entries out of a node's decision log, and its logs of events.
 package logs
 
 import (

@@ -57,7 +57,7 @@ type decision struct {
 }
 
 type decisionContext struct {
-	Via     jsontext.Value `json:"via,omitzero"`
+	Via     []string       `json:"via,omitzero"`
 	Reason  decide.Reason  `json:"reason,omitzero"`
 	Version jsontext.Value `json:"version"`
 	LagMS   int64          `json:"lag_ms"`
@@ -69,7 +69,11 @@ func (q *query) Answer(s *check.Session) ([]byte, error) {
 	for _, run := range q.runs {
 		stopped := false
 		err := s.Ask(run.subject, run.questions, func(o check.Outcome) bool {
-			decisions = append(decisions, decision{o.Allowed(), decisionContext{check.Via(o.Decision), o.Reason, s.Version, check.LagMS(s.Lag)}})
+			d := decision{o.Allowed(), decisionContext{Reason: o.Reason, Version: s.Version, LagMS: check.LagMS(s.Lag)}}
+			if d.Decision {
+				d.Context.Via = []string{o.Via()}
+			}
+			decisions = append(decisions, d)
 			stopped = q.semantic == denyOnFirstDeny && !o.Allowed() || q.semantic == permitOnFirstPermit && o.Allowed()
 			return !stopped
 		})

@@ -116,7 +116,7 @@ func (q *query) Answer(s *check.Session) ([]byte, error) {
 	err := s.Ask(check.Subject{Credential: &q.token}, []check.Question{q.question}, func(o check.Outcome) bool {
 		roles := make([]string, len(o.Roles))
 		for i, role := range o.Roles {
-			roles[i] = escape(role)
+			roles[i] = url.PathEscape(role)
 		}
 		q.outcome, q.roles, q.version = o, strings.Join(roles, ","), string(s.Version)
 		return true
@@ -130,16 +130,14 @@ func (q *query) Answer(s *check.Session) ([]byte, error) {
 	}{q.outcome.Allowed(), q.outcome.Reason})
 }
 
-// escape percent-encodes whatever a header or a list could misread, commas and spaces included.
-func escape(text string) string { return url.PathEscape(text) }
-
-// describe sets the headers of an answer, and returns its status.
+// describe sets the headers of an answer, and returns its status. Users' text is
+// percent-encoded, commas and spaces included, so that no header or list misreads it.
 func (q *query) describe(header http.Header) int {
 	header.Set(route.VersionHeader, q.version)
 	if q.outcome.Allowed() {
-		header.Set(UserHeader, escape(q.outcome.UserID))
+		header.Set(UserHeader, url.PathEscape(q.outcome.UserID))
 		header.Set(RolesHeader, q.roles)
-		header.Set(TargetHeader, escape(q.question.Target.String()))
+		header.Set(TargetHeader, url.PathEscape(q.question.Target.String()))
 		return http.StatusOK
 	}
 	header.Set(ReasonHeader, string(q.outcome.Reason))
