@@ -59,8 +59,10 @@ func newAccounts(registry prometheus.Registerer, classes admission.Classes, m *m
 	return as
 }
 
+func minuteOf(now time.Time) int64 { return int64(now.Sub(epoch) / time.Minute) }
+
 func (as *accounts) of(id spiffeid.ID, class string, now time.Time) *account {
-	minute := int64(now.Sub(epoch) / time.Minute)
+	minute := minuteOf(now)
 	if swept := as.sweptIn.Load(); swept < minute && as.sweptIn.CompareAndSwap(swept, minute) {
 		as.sweep(minute)
 	}

@@ -94,6 +94,8 @@ type Call struct {
 	Size int64
 	// For is the caller, if the client is a node that passes its request on.
 	For *svid.Peer
+	// Known, unless nil, belongs to the connection, and to one request at a time.
+	Known *Known
 }
 
 // Reply is the answer to a Call, or its refusal.
@@ -203,7 +205,7 @@ func (h *Handler) serve(ctx context.Context, x *exchange, call Call) (err error)
 	if x.peer, err = call.Connection.Peer(x.now); err == nil && call.For != nil {
 		x.peer, x.forwardedBy = *call.For, x.peer.ID.String()
 	}
-	x.account = h.accounts.of(x.peer.ID, h.classOf(x.peer), x.now)
+	x.account = h.accountOf(x.peer, call.Known, x.now)
 	if err := cmp.Or(err, unread); err != nil {
 		return err
 	}
@@ -242,34 +244,6 @@ func (h *Handler) serve(ctx context.Context, x *exchange, call Call) (err error)
 		return errLogFailing
 	}
 	answered = true
-	return nil
-}
-
-// classOf returns the class in a peer's record, as far as this node knows it.
-// Whether the peer may ask at all is settled later, on fresh state.
-func (h *Handler) classOf(peer svid.Peer) string {
-	if trust, err := h.Trust(); err == nil {
-		if caller, unknown := trust.Callers.Match(peer); unknown == nil {
-			return caller.Class
-		}
-	}
-	return unknownClass
-}
-
-var sheddingDetail = map[admission.Limit]string{
-	admission.Concurrency: "this node is working on as many requests of the caller's class as it may",
-	admission.Budget:      "the caller is over its budget of decisions a second on this node",
-	admission.Share:       "a higher class is asking, and the caller has used its share of this node",
-}
-
-// admit waits for the request's turn.
-func (x *exchange) admit(ctx context.Context) error {
-	if x.ticket, x.shed = x.account.Enter(ctx, x.now, x.body.Len()); x.shed != nil {
-		return problem.New(problem.Shed, sheddingDetail[x.shed.Limit])
-	}
-	if x.ticket.Waited {
-		x.now = time.Now()
-	}
 	return nil
 }
 

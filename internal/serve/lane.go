@@ -33,6 +33,7 @@ type lane struct {
 	conn   *tls.Conn
 	client *svid.Connection
 	checks *check.Handler
+	known  check.Known
 	in     *bufio.Reader
 	out    []byte
 
@@ -92,7 +93,7 @@ func (l *lane) serve(closing context.Context, log *slog.Logger) net.Conn {
 			return handedOver{l.conn, l.in}
 		}
 		l.body = io.LimitedReader{R: l.in, N: size}
-		l.checks.Serve(ctx, check.Call{Connection: l.client, Path: check.CheckPath, Body: &l.body, Size: size}, func(reply check.Reply) {
+		l.checks.Serve(ctx, check.Call{Connection: l.client, Path: check.CheckPath, Body: &l.body, Size: size, Known: &l.known}, func(reply check.Reply) {
 			l.allow(now, requestTimeout+replyTimeout, false)
 			reply.Close = reply.Close || closing.Err() != nil
 			open = l.send(reply) == nil && !reply.Close

@@ -45,6 +45,8 @@ func TestAFloodIsShedWhileCoreAsks(t *testing.T) {
 	})
 	expectShed(t, last)
 	backup.expect("allowed", token, "system", list)
+	s.apply(callerRecord("/partner/reports", `"class":"core","targets":["system"]`))
+	reports.ok(post, check.CheckPath, thousand(token)) // on the connection that was shed
 	contains(t, nova.ok(get, "/metrics", "").body,
 		`corbel_shed_total{caller="spiffe://corbel.local/partner/reports",class="integration",limit="share",trust_domain="corbel.local"} 1`,
 		`corbel_class_refusals_total{class="integration",code="shed",trust_domain="corbel.local"} 1`,
