@@ -2,6 +2,7 @@ package publish
 
 import (
 	"slices"
+	"strings"
 	"testing"
 	"time"
 
@@ -33,11 +34,11 @@ func TestACursorFromBeforeSweptEntriesStartsAfresh(t *testing.T) {
 	for number, want := range []string{"abc", "bc", "c", ""} {
 		page, at := new(FeedPage), position{History: snap.History().ID, Number: uint64(number)}
 		testkit.OK(t, page.fill(snap, &at, 10))
-		got := ""
+		var got []string
 		for _, r := range page.Revocations {
-			got += r.JTI
+			got = append(got, r.JTI)
 		}
-		if got != want || page.Reset != (number == 0) || page.More || at.Number != 3 {
+		if strings.Join(got, "") != want || page.Reset != (number == 0) || page.More || at.Number != 3 {
 			t.Errorf("after %d: got %q in %+v, up to %d", number, got, page, at.Number)
 		}
 	}

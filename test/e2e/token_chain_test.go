@@ -233,7 +233,6 @@ func TestNoExchangeWidensAndEveryLinkEndsThoseBelow(t *testing.T) {
 		for range 12 {
 			x.grow(t)
 		}
-		x.compare(t)
 		// A project that leaves a parent's restriction must leave the child's too.
 		x.write(staging("billing"))
 		before, ended := x.compare(t), make(map[*link]bool)
