@@ -193,12 +193,15 @@ var errNotOperator = problem.New(problem.NotPermitted, "this route needs the hea
 
 // OperatorByToken returns the operator, for the holder of the internal token.
 func (s *Service) OperatorByToken(ctx context.Context, presented string, from netip.Addr) (*Principal, error) {
+	if presented == "" || s.InternalToken == "" {
+		return nil, errNotOperator
+	}
 	// People choose this secret, so past the limit even the right guess is refused.
 	if err := s.guesses.check(from); err != nil {
 		return nil, err
 	}
 	want, got := sha256.Sum256([]byte(s.InternalToken)), sha256.Sum256([]byte(presented))
-	if subtle.ConstantTimeCompare(want[:], got[:]) != 1 || s.InternalToken == "" {
+	if subtle.ConstantTimeCompare(want[:], got[:]) != 1 {
 		return nil, s.guesses.count(from, errNotOperator)
 	}
 	return &Principal{Subject: iam.Operator, Via: ViaOperator}, s.Records.Barrier(ctx)
