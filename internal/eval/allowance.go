@@ -106,13 +106,24 @@ type Grant struct {
 }
 
 // SetAllowance replaces a workspace's own allowance, for the operator.
-func (s *Service) SetAllowance(ctx context.Context, _ *tenant.Principal, g Grant) (Usage, error) {
+func (s *Service) SetAllowance(ctx context.Context, _ *tenant.Principal, g Grant) (usage Usage, _ error) {
 	t, err := s.tenants.ContentByID(g.ID)
 	if err != nil {
-		return Usage{}, err
+		return usage, err
 	}
-	if _, err := t.Exec(ctx, saveAllowance, encode(g)); err != nil {
-		return Usage{}, err
+	var opened []content.Lane
+	err = exclusively(ctx, t, func(t content.Tenant) (err error) {
+		if _, err := t.Exec(ctx, saveAllowance, encode(g)); err != nil {
+			return err
+		}
+		// Work that is under way gets any more room at once.
+		if usage, err = s.usage(ctx, t); err == nil && usage.Unfinished > 0 {
+			opened, err = openLanes(ctx, t, usage.Allowance.Concurrency, usage.Allowance.Concurrency)
+		}
+		return err
+	})
+	if err == nil {
+		s.enqueue(ctx, inTurn, opened...)
 	}
-	return s.usage(ctx, t)
+	return usage, err
 }

@@ -63,8 +63,8 @@ type Comparison struct {
 
 // Difference is one case in two scorecards.
 type Difference struct {
-	CaseID string  `json:"caseId"`
-	Change Change  `json:"change" enum:"regressed,improved,changed,added,removed,unchanged"`
+	CaseID string      `json:"caseId"`
+	Change Change      `json:"change" enum:"regressed,improved,changed,added,removed,unchanged"`
 	Base   *CaseResult `json:"base,omitzero"`
 	Head   *CaseResult `json:"head,omitzero"`
 }

@@ -4,7 +4,6 @@ import (
 	"context"
 	"crypto/rand"
 	"database/sql"
-	"errors"
 	"fmt"
 	"log/slog"
 	"maps"
@@ -39,8 +38,6 @@ const (
 	jobTimeout  = 4 * time.Hour
 
 	queueName = "corbel"
-	// lastPriority is the least that the queue has.
-	lastPriority = 4
 )
 
 // turnArgs is a job.
@@ -92,8 +89,21 @@ func (q *queue) interrupt(match func(lane content.Lane, runID string) bool) {
 	}
 }
 
-// enqueue queues a lane's turn, behind those of a lower rank. If that fails, the lane is found abandoned later.
-func (s *Service) enqueue(ctx context.Context, lane content.Lane, rank int) {
+// The least priority that a lane's turn may have: that of its number, or else the first.
+const (
+	inTurn = 4 // the queue has none less
+	first  = 1
+)
+
+// enqueue queues lanes' turns. If that fails, they are found abandoned later.
+func (s *Service) enqueue(ctx context.Context, least int, lanes ...content.Lane) {
+	if len(lanes) == 0 {
+		return
+	}
+	jobs := make([]river.InsertManyParams, len(lanes))
+	for i, lane := range lanes {
+		jobs[i] = river.InsertManyParams{Args: turnArgs{lane}, InsertOpts: &river.InsertOpts{Queue: queueName, Priority: min(lane.Number+1, least), MaxAttempts: 1}}
+	}
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), beatInterval)
 	defer cancel()
 	select {
@@ -103,7 +113,7 @@ func (s *Service) enqueue(ctx context.Context, lane content.Lane, rank int) {
 	var err error
 	select {
 	case <-s.queue.started:
-		_, err = s.queue.client.Insert(ctx, turnArgs{lane}, &river.InsertOpts{Queue: queueName, Priority: min(rank+1, lastPriority), MaxAttempts: 1})
+		_, err = s.queue.client.InsertMany(ctx, jobs)
 	case <-ctx.Done():
 		err = ctx.Err()
 	}
@@ -152,7 +162,11 @@ func (s *Service) tend(ctx context.Context, asked bool) error {
 			return err
 		}
 	}
-	return errors.Join(s.beat(ctx), s.rescue(ctx))
+	// A server that cannot beat would take its own lanes for abandoned.
+	if err := s.beat(ctx); err != nil {
+		return err
+	}
+	return s.rescue(ctx)
 }
 
 func (s *Service) start(ctx context.Context) error {
@@ -220,7 +234,7 @@ func (s *Service) rescue(ctx context.Context) error {
 			return err
 		}
 		if revived > 0 {
-			s.enqueue(ctx, next, 0) // it may hold a case, which no other lane will take
+			s.enqueue(ctx, first, next) // it may hold a case, which no other lane will take
 		}
 	}
 	return err

@@ -174,6 +174,20 @@ func (s *Service) Secrets(ctx context.Context, by *tenant.Principal, paging rout
 
 var allOfKind = content.Scoped(`SELECT body FROM corbel_specs WHERE tenant = $1 AND kind = $2`)
 
+// clusterCredentials returns the secrets that any runtime names, the tenant's own or shared.
+func clusterCredentials(ctx context.Context, t content.Tenant) (names []string, _ error) {
+	for _, owner := range []content.Tenant{t, t.Beside(Shared)} {
+		all, err := content.Rows(ctx, owner, allOfKind, func(r *spec.Runtime) []any { return []any{content.JSON(r)} }, Runtimes.Kind)
+		if err != nil {
+			return nil, err
+		}
+		for _, r := range all {
+			names = append(names, r.CredentialSecret)
+		}
+	}
+	return names, nil
+}
+
 // secretsFor returns the values that a plan needs, if their bindings let it have them.
 func (s *Service) secretsFor(ctx context.Context, t content.Tenant, plan *attempt.Plan) (map[string]string, error) {
 	uses := plan.Secrets()
@@ -188,11 +202,10 @@ func (s *Service) secretsFor(ctx context.Context, t content.Tenant, plan *attemp
 	if err != nil {
 		return nil, err
 	}
-	clusters, err := content.Rows(ctx, t, allOfKind, func(r *spec.Runtime) []any { return []any{content.JSON(r)} }, Runtimes.Kind)
+	credentials, err := clusterCredentials(ctx, t)
 	if err != nil {
 		return nil, err
 	}
-	clusters = append(clusters, spec.Runtime{Spec: plan.Runtime})
 	values := make(map[string]string)
 	for _, use := range uses {
 		if stored[use.Secret] == nil {
@@ -201,7 +214,7 @@ func (s *Service) secretsFor(ctx context.Context, t content.Tenant, plan *attemp
 		switch secret, err := unseal(stored[use.Secret]); {
 		case err != nil:
 			return nil, err
-		case !use.Cluster && slices.ContainsFunc(clusters, func(r spec.Runtime) bool { return r.CredentialSecret == use.Secret }):
+		case !use.Cluster && slices.Contains(credentials, use.Secret):
 			return nil, problem.Newf(problem.NotPermitted, "the secret %q is a runtime's credential, which no harness or judge may have", use.Secret)
 		case !secret.admits(use) && use.Harness != "":
 			return nil, problem.Newf(problem.NotPermitted, "the secret %q is not bound to the harness %q: an admin can add that to its harnesses", use.Secret, use.Harness)

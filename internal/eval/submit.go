@@ -66,8 +66,8 @@ func workOf(ctx context.Context, t content.Tenant, o Order) (*work, error) {
 	return w, cmp.Or(harnessErr, datasetErr, judgeErr, judgeHarnessErr, runtimeErr)
 }
 
-var insertRecord = content.Scoped(`INSERT INTO corbel_runs (tenant, kind, id, status, harness_id, dataset_id, total, body, input)
-	VALUES ($1, $2, $3, 'queued', $4, $5, $6, $7, $8)`)
+var insertRecord = content.Scoped(`INSERT INTO corbel_runs (tenant, kind, id, status, harness_id, dataset_id, total, served_at, body, input)
+	VALUES ($1, $2, $3, 'queued', $4, $5, $6, $7, $8, $9)`)
 
 // submit queues an order of so many cases. input is a run's case.
 func (s *Service) submit(ctx context.Context, by *tenant.Principal, kind string, order Order, cases int, input string) (*record, error) {
@@ -90,7 +90,7 @@ func (s *Service) submit(ctx context.Context, by *tenant.Principal, kind string,
 		if _, err := t.Add(ctx, caseCounter(order.CreatedAt), int64(cases)); err != nil {
 			return err
 		}
-		if _, err := t.Exec(ctx, insertRecord, kind, r.ID, order.Harness.ID, w.dataset.pin.ID, cases, encode(order), input); err != nil {
+		if _, err := t.Exec(ctx, insertRecord, kind, r.ID, order.Harness.ID, w.dataset.pin.ID, cases, content.Time(order.CreatedAt), encode(order), input); err != nil {
 			return err
 		}
 		opened, err = openLanes(ctx, t, cases, usage.Allowance.Concurrency)
@@ -99,8 +99,6 @@ func (s *Service) submit(ctx context.Context, by *tenant.Principal, kind string,
 	if err != nil {
 		return nil, err
 	}
-	for _, lane := range opened {
-		s.enqueue(ctx, lane, lane.Number)
-	}
+	s.enqueue(ctx, inTurn, opened...)
 	return r, nil
 }

@@ -15,7 +15,7 @@ import (
 	"github.com/corbel-iam/corbel/internal/problem"
 )
 
-// maxTries is how often a case is started again after its server died under it.
+// maxTries is how often a case is started, if its server keeps dying under it.
 const maxTries = 3
 
 var (
@@ -78,7 +78,7 @@ func (s *Service) takeTurn(ctx context.Context, lane content.Lane) (err error) {
 		err = u.runCase(ctx, t)
 	}
 	if err == nil && u.next.Turn != "" {
-		s.enqueue(ctx, u.next, lane.Number)
+		s.enqueue(ctx, inTurn, u.next)
 	}
 	if err != nil {
 		stopping := ctx.Err() != nil

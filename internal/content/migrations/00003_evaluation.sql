@@ -44,6 +44,7 @@ CREATE TABLE corbel_runs (
 );
 CREATE INDEX corbel_runs_by_status ON corbel_runs (tenant, status, kind, id);
 CREATE INDEX corbel_runs_by_harness ON corbel_runs (tenant, harness_id, kind, id);
+CREATE INDEX corbel_runs_by_harness_status ON corbel_runs (tenant, harness_id, status, kind, id);
 CREATE INDEX corbel_runs_by_dataset ON corbel_runs (tenant, dataset_id, kind, id);
 
 CREATE TABLE corbel_results (

@@ -5,8 +5,10 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"math/big"
+	"io"
 	"reflect"
+	"regexp"
+	"strconv"
 	"strings"
 	"time"
 
@@ -17,7 +19,7 @@ import (
 	"github.com/corbel-iam/corbel/internal/eval/spec"
 )
 
-// graderTimeout bounds a command grader.
+// graderTimeout bounds a command grader, and a regular expression.
 const graderTimeout = time.Minute
 
 // mark is a score, with its verdict.
@@ -45,15 +47,14 @@ func (a *attempt) score(ctx context.Context, c spec.Case, p product) (mark, erro
 	case c.Expected == nil:
 		return mark{verdict: Unscored}, nil
 	}
-	return grade(g, *c.Expected, strings.TrimSpace(p.Output))
+	return grade(ctx, g, *c.Expected, strings.TrimSpace(p.Output))
 }
 
 // grade scores a trimmed output by a rule that needs no command.
-func grade(g *spec.Grader, expected, output string) (mark, error) {
+func grade(ctx context.Context, g *spec.Grader, expected, output string) (mark, error) {
 	switch g.Kind {
 	case spec.Regex:
-		pattern, err := g.Pattern(expected)
-		return markOf(err == nil && pattern.MatchString(output), ""), err
+		return gradeByPattern(ctx, g, expected, output)
 	case spec.JSONEqual:
 		if !jsontext.Value(output).IsValid() {
 			return markOf(false, "the output is not JSON"), nil
@@ -64,13 +65,63 @@ func grade(g *spec.Grader, expected, output string) (mark, error) {
 		expected, output = strings.ToLower(expected), strings.ToLower(output)
 	}
 	if g.Kind == spec.Contains {
-		return markOf(strings.Contains(output, cmp.Or(strings.TrimSpace(expected), expected)), ""), nil
+		return markOf(strings.Contains(output, strings.TrimSpace(expected)), ""), nil
 	}
 	return markOf(output == strings.TrimSpace(expected), ""), nil
 }
 
+// gradeByPattern can be stopped, since a match costs the pattern's size times the output's.
+func gradeByPattern(ctx context.Context, g *spec.Grader, expected, output string) (mark, error) {
+	pattern, err := regexp.Compile(g.Pattern(expected))
+	if err != nil {
+		return mark{}, err
+	}
+	ctx, cancel := context.WithTimeout(ctx, graderTimeout)
+	defer cancel()
+	matched := pattern.MatchReader(stoppable{strings.NewReader(output), ctx.Err})
+	if ctx.Err() != nil {
+		return mark{}, fmt.Errorf("the regular expression took over %s", graderTimeout)
+	}
+	return markOf(matched, ""), nil
+}
+
+// stoppable is text that ends once stopped gives an error.
+type stoppable struct {
+	text    io.RuneReader
+	stopped func() error
+}
+
+func (s stoppable) ReadRune() (rune, int, error) {
+	if err := s.stopped(); err != nil {
+		return 0, 0, err
+	}
+	return s.text.ReadRune()
+}
+
 // number is a JSON number in a form that is the same for equal values.
-type number string
+type number struct {
+	negative bool
+	// digits has no zero at either end.
+	digits   string
+	exponent int64
+}
+
+// numberOf never works the value out, which for 1e999999 would take a megabyte.
+func numberOf(text string) number {
+	unsigned, negative := strings.CutPrefix(strings.ToLower(text), "-")
+	mantissa, power, _ := strings.Cut(unsigned, "e")
+	whole, fraction, _ := strings.Cut(mantissa, ".")
+	padded := strings.TrimLeft(whole+fraction, "0")
+	digits := strings.TrimRight(padded, "0")
+	switch exponent, err := strconv.ParseInt(cmp.Or(power, "0"), 10, 32); {
+	case digits == "":
+		return number{}
+	case err != nil:
+		return number{digits: text}
+	default:
+		return number{negative, digits, exponent + int64(len(padded)-len(digits)-len(fraction))}
+	}
+}
 
 // exactNumbers keeps apart the large numbers that a float64 would round to one.
 var exactNumbers = json.WithUnmarshalers(json.UnmarshalFromFunc(func(dec *jsontext.Decoder, into *any) error {
@@ -78,13 +129,7 @@ var exactNumbers = json.WithUnmarshalers(json.UnmarshalFromFunc(func(dec *jsonte
 		return errors.ErrUnsupported
 	}
 	text, err := dec.ReadValue()
-	*into = number(text)
-	// A long one, or a long exponent, would take long to work out.
-	if _, exponent, _ := strings.Cut(strings.ToLower(string(text)), "e"); len(text) < 400 && len(exponent) < 5 {
-		if value, ok := new(big.Rat).SetString(string(text)); ok {
-			*into = number(value.String())
-		}
-	}
+	*into = numberOf(string(text))
 	return err
 }))
 

@@ -87,7 +87,8 @@ func (a *attempt) callHarness(ctx context.Context, h spec.Harness, timeout time.
 		header.Set("Authorization", "Bearer "+strings.TrimSpace(a.secrets[h.BearerSecret]))
 	}
 	// A harness may act on the world, so only a request that it turned away is sent again.
-	reply, mediaType, err := post(ctx, a, call{h.URL, header, timeout, func(status int) bool { return status == http.StatusTooManyRequests }}, assignment{c.ID, c.Task, c.Images})
+	turnedAway := func(status int, _ []byte) bool { return status == http.StatusTooManyRequests }
+	reply, mediaType, err := post(ctx, a, call{h.URL, header, timeout, turnedAway}, assignment{c.ID, c.Task, c.Images})
 	if err != nil {
 		return p, err
 	}

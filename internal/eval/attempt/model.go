@@ -1,6 +1,7 @@
 package attempt
 
 import (
+	"bytes"
 	"cmp"
 	"context"
 	"fmt"
@@ -72,8 +73,17 @@ type completion struct {
 	Choices []struct {
 		Message struct {
 			Content string `json:"content"`
+			Refusal string `json:"refusal"`
 		} `json:"message"`
 	} `json:"choices"`
+}
+
+// passing reports whether a failure may go away by itself. OpenAI's 429 for an account with no credit does not.
+func passing(status int, body []byte) bool {
+	if status == http.StatusTooManyRequests {
+		return !bytes.Contains(body, []byte(`"insufficient_quota"`))
+	}
+	return status == 0 || status == http.StatusRequestTimeout || status >= http.StatusInternalServerError
 }
 
 // askModel returns the text of the judge's reply, masked.
@@ -101,9 +111,6 @@ func (a *attempt) askModel(ctx context.Context, text string, images []string) (s
 	if j.APIKeySecret != "" {
 		header.Set(keyHeader, scheme+strings.TrimSpace(a.secrets[j.APIKeySecret]))
 	}
-	passing := func(status int) bool {
-		return status == 0 || status == http.StatusRequestTimeout || status == http.StatusTooManyRequests || status >= http.StatusInternalServerError
-	}
 	body, _, err := post(ctx, a, call{j.Endpoint(), header, modelTimeout, passing}, request)
 	if err != nil {
 		return "", err
@@ -117,7 +124,11 @@ func (a *attempt) askModel(ctx context.Context, text string, images []string) (s
 		said.WriteString(piece.Text)
 	}
 	if len(reply.Choices) > 0 {
-		said.WriteString(reply.Choices[0].Message.Content)
+		first := reply.Choices[0].Message
+		if first.Refusal != "" {
+			return "", fmt.Errorf("the model refused: %s", first.Refusal)
+		}
+		said.WriteString(first.Content)
 	}
 	return a.mask.text(said.String()), nil
 }

@@ -31,8 +31,8 @@ type call struct {
 	header http.Header
 	// timeout covers every try.
 	timeout time.Duration
-	// retries reports whether to try again after a status; zero stands for no reply.
-	retries func(status int) bool
+	// retries reports whether to try again after a reply. The status zero stands for none.
+	retries func(status int, body []byte) bool
 }
 
 // post sends a request as JSON, and returns the body of a success.
@@ -43,6 +43,9 @@ func post[Request any](ctx context.Context, a *attempt, c call, request Request)
 	}
 	limited, cancel := context.WithTimeout(ctx, c.timeout)
 	defer cancel()
+	// The pauses add up to about a minute, which is what most rate limits are counted over.
+	pauses := backoff.NewExponentialBackOff()
+	pauses.Multiplier = 2
 	var last error
 	_, err = backoff.Retry(limited, func() (struct{}, error) {
 		var resp *http.Response
@@ -50,14 +53,14 @@ func post[Request any](ctx context.Context, a *attempt, c call, request Request)
 			mediaType, _, _ = mime.ParseMediaType(resp.Header.Get("Content-Type")) // without one it must be JSON
 			return struct{}{}, nil
 		}
-		if !c.retries(resp.StatusCode) || errors.Is(last, egress.ErrForbidden) {
+		if !c.retries(resp.StatusCode, reply) || errors.Is(last, egress.ErrForbidden) {
 			return struct{}{}, backoff.Permanent(last)
 		}
 		if seconds, err := strconv.Atoi(resp.Header.Get("Retry-After")); err == nil && seconds > 0 {
 			return struct{}{}, backoff.RetryAfter(min(seconds, int(c.timeout/time.Second)+1))
 		}
 		return struct{}{}, last
-	}, backoff.WithMaxTries(maxTries), backoff.WithMaxElapsedTime(c.timeout))
+	}, backoff.WithBackOff(pauses), backoff.WithMaxTries(maxTries), backoff.WithMaxElapsedTime(c.timeout))
 	if err != nil && errors.Is(last, context.DeadlineExceeded) {
 		last = fmt.Errorf("there was no reply within %s", c.timeout)
 	}

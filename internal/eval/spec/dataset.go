@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"regexp"
+	"regexp/syntax"
 	"slices"
 	"strings"
 
@@ -68,22 +69,25 @@ func (g *Grader) Check() error {
 	return unused(g.Kind, map[string]bool{"grader.command": g.Command != "", "grader.image": g.Image != "", "grader.ignoreCase": g.IgnoreCase && g.Kind == JSONEqual})
 }
 
-// maxPatternBytes bounds a regular expression, since matching costs its length times the output's.
 const maxPatternBytes = 2048
 
-// Pattern compiles a case's expected value for a regex grader.
-func (g *Grader) Pattern(expected string) (*regexp.Regexp, error) {
-	if len(expected) > maxPatternBytes {
-		return nil, fmt.Errorf("expected is a regular expression of over %d bytes", maxPatternBytes)
-	}
+// Pattern returns the regular expression that a case's expected value stands for.
+func (g *Grader) Pattern(expected string) string {
 	if g.IgnoreCase {
-		expected = "(?i)" + expected
+		return "(?i)" + expected
 	}
-	pattern, err := regexp.Compile(expected)
-	if err != nil {
-		return nil, fmt.Errorf("expected: %w", err)
+	return expected
+}
+
+// checkPattern only parses, since compiling writes out each repetition.
+func (g *Grader) checkPattern(expected string) error {
+	if len(expected) > maxPatternBytes {
+		return fmt.Errorf("expected is a regular expression of over %d bytes", maxPatternBytes)
 	}
-	return pattern, nil
+	if _, err := syntax.Parse(g.Pattern(expected), syntax.Perl); err != nil {
+		return fmt.Errorf("expected: %w", err)
+	}
+	return nil
 }
 
 // Check implements Spec.
@@ -94,15 +98,15 @@ func (d Dataset) Check() error {
 	if len(d.Cases) == 0 || len(d.Cases) > MaxCases {
 		return fmt.Errorf("cases must hold from 1 to %d cases", MaxCases)
 	}
-	seen := make(map[string]int, len(d.Cases))
+	seen := make(map[string]bool, len(d.Cases))
 	for i, c := range d.Cases {
 		if err := c.Check(d.Grader); err != nil {
 			return &CaseError{i, err}
 		}
-		if _, repeated := seen[c.ID]; repeated {
+		if seen[c.ID] {
 			return &CaseError{i, fmt.Errorf("the id %q is that of an earlier case", c.ID)}
 		}
-		seen[c.ID] = i
+		seen[c.ID] = true
 	}
 	return nil
 }
@@ -128,11 +132,11 @@ func (c Case) Check(fallback *Grader) (err error) {
 		return fmt.Errorf("images must be up to %d https: URLs, or base64 data: URLs of PNG, JPEG, GIF or WebP", maxImages)
 	case c.Expected == nil:
 	case grader.Kind == Regex:
-		_, err = grader.Pattern(*c.Expected)
+		err = grader.checkPattern(*c.Expected)
 	case grader.Kind == JSONEqual && !jsontext.Value(*c.Expected).IsValid():
 		err = errors.New("expected is not JSON, as its grader needs")
-	case grader.Kind == Contains && *c.Expected == "":
-		err = errors.New("expected is empty, which every output contains")
+	case grader.Kind == Contains && strings.TrimSpace(*c.Expected) == "":
+		err = errors.New("expected is blank, which every output contains")
 	}
 	return cmp.Or(c.Grader.Check(), err)
 }

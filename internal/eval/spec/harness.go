@@ -45,6 +45,9 @@ var variableName = regexp.MustCompile(`^[A-Za-z_][A-Za-z0-9_]*$`)
 
 // Check implements Spec.
 func (h Harness) Check() error {
+	if !slices.Contains([]string{CommandHarness, HTTPHarness, BuiltinHarness}, h.Kind) {
+		return errors.New("kind must be command, http or builtin")
+	}
 	err := cmp.Or(h.check(), unused(h.Kind, map[string]bool{
 		"command": h.Kind != CommandHarness && h.Command != "", "setup": h.Kind != CommandHarness && len(h.Setup) > 0,
 		"env": h.Kind != CommandHarness && len(h.Env) > 0, "image": h.Kind != CommandHarness && h.Image != "",

@@ -35,6 +35,8 @@ func (j Judge) Check() error {
 	switch err := j.check(); {
 	case err != nil:
 		return err
+	case j.Kind != ModelJudge && j.Kind != HarnessJudge:
+		return errors.New("kind must be model or harness")
 	case j.Kind == HarnessJudge && j.Harness == nil:
 		return errors.New("harness is required")
 	case j.Kind == HarnessJudge:

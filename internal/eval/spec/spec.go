@@ -59,7 +59,7 @@ const Latest = "latest"
 func SortVersions(versions []string) (latest string) {
 	parsed := make(map[string]*semver.Version, len(versions))
 	for _, v := range versions {
-		parsed[v] = semver.MustParse(v)
+		parsed[v], _ = semver.StrictNewVersion(v)
 	}
 	slices.SortFunc(versions, func(x, y string) int { return cmp.Or(parsed[x].Compare(parsed[y]), strings.Compare(x, y)) })
 	for _, v := range versions {
