@@ -17,8 +17,15 @@ func (s *Store) Queue() riverdriver.Driver[*sql.Tx] {
 	if s.dialect == postgres {
 		return riverdatabasesql.New(s.writes)
 	}
-	return riversqlite.New(s.writes)
+	return unannounced{riversqlite.New(s.writes)}
 }
+
+// unannounced makes a client wake its own workers when it adds a job. One process has
+// the SQLite database, and would otherwise wait to poll for its own announcement.
+type unannounced struct{ *riversqlite.Driver }
+
+func (unannounced) SupportsListener() bool     { return false }
+func (unannounced) SupportsListenNotify() bool { return false }
 
 // Lane is one of the cases that a tenant may have under way.
 type Lane struct {
