@@ -77,9 +77,14 @@ func fold(name string) string { return strings.ToLower(strings.TrimSpace(name)) 
 
 // choose sets Used and Ignored from the names that a file has.
 func (f *File) choose(names []string, asked Columns) (err error) {
+	// A column that is named for one role is not guessed for another.
+	named := []string{fold(asked.ID), fold(asked.Task), fold(asked.Expected)}
 	find := func(role, asked string, usual ...string) string {
+		names := names
 		if asked != "" {
 			usual = []string{fold(asked)}
+		} else {
+			names = slices.DeleteFunc(slices.Clone(names), func(name string) bool { return slices.Contains(named, fold(name)) })
 		}
 		found := slices.DeleteFunc(slices.Clone(names), func(name string) bool { return fold(name) != usual[0] })
 		if len(found) == 0 {

@@ -19,41 +19,50 @@ var separatorLine = regexp.MustCompile(`(?i)^"?sep=([,;\t|])"?\r?\n`)
 
 func blank(row []string) bool { return strings.TrimSpace(strings.Join(row, "")) == "" }
 
-// header finds the separator, which is the one that gives the header the
-// columns that are wanted, and returns a reader of the rows below.
-func (f *File) header(text []byte, asked Columns) (rows *csv.Reader, names []string, err error) {
+// maxTitleRows is how many rows may stand above the header.
+const maxTitleRows = 10
+
+// header finds the row and the separator that give the columns that are wanted, and
+// returns a reader of the rows below. Its error is about the widest row that it tried.
+func (f *File) header(text []byte, asked Columns) (*csv.Reader, []string, error) {
 	candidates := separators
 	if match := separatorLine.FindSubmatch(text); match != nil {
 		candidates, text = string(match[1]), text[len(match[0])-1:] // its line still counts
 	}
-	widest := -1
+	widest, fault := -1, errors.New("the file is empty")
 	for _, separator := range candidates {
-		rows = csv.NewReader(bytes.NewReader(text))
-		rows.Comma, rows.FieldsPerRecord = separator, -1
-		var failed error
-		for names = nil; failed == nil && blank(names); {
-			names, failed = rows.Read()
-		}
-		if failed == nil {
-			if failed = f.choose(names, asked); failed == nil {
+		rows := csv.NewReader(bytes.NewReader(text))
+		rows.Comma, rows.FieldsPerRecord, rows.TrimLeadingSpace = separator, -1, separator != '\t'
+		for above := 0; above <= maxTitleRows; above++ {
+			start := rows.InputOffset()
+			names, err := nextRow(rows)
+			if errors.Is(err, io.EOF) {
+				break
+			} else if err == nil {
+				err = f.choose(names, asked)
+			}
+			// Further down, one cell that reads "question" is more likely a case.
+			if err == nil && (above == 0 || f.Used.ID != "" || f.Used.Expected != "") {
+				// Spaces are part of a cell, unless the header has them after its separators.
+				rows.TrimLeadingSpace = rows.TrimLeadingSpace && bytes.Contains(text[start:rows.InputOffset()], []byte{byte(separator), ' '})
 				return rows, names, nil
+			} else if err != nil && len(names) > widest {
+				widest, fault = len(names), err
 			}
 		}
-		if len(names) > widest {
-			widest, err = len(names), failed
-		}
 	}
-	if errors.Is(err, io.EOF) {
-		err = errors.New("the file is empty")
-	}
-	return nil, nil, explainCSV(err)
+	return nil, nil, fault
 }
 
-func explainCSV(err error) error {
-	if parse, ok := errors.AsType[*csv.ParseError](err); ok {
-		return fmt.Errorf(`line %d: a quote is out of place: put a cell that holds one in quotes, and write it "" there`, parse.StartLine)
+// nextRow skips blank rows.
+func nextRow(rows *csv.Reader) (row []string, err error) {
+	for err == nil && blank(row) {
+		row, err = rows.Read()
 	}
-	return err
+	if parse, ok := errors.AsType[*csv.ParseError](err); ok {
+		err = fmt.Errorf(`line %d: a quote is out of place: put a cell that holds one in quotes, and write it "" there`, parse.StartLine)
+	}
+	return row, err
 }
 
 func readCSV(f *File, text []byte, asked Columns) error {
@@ -66,14 +75,11 @@ func readCSV(f *File, text []byte, asked Columns) error {
 	}
 	id, task, expected := place(f.Used.ID), place(f.Used.Task), place(f.Used.Expected)
 	for {
-		row, err := rows.Read()
+		row, err := nextRow(rows)
 		if errors.Is(err, io.EOF) {
 			return nil
 		} else if err != nil {
-			return explainCSV(err)
-		}
-		if blank(row) {
-			continue
+			return err
 		}
 		line, _ := rows.FieldPos(0)
 		if len(row) > len(names) && !blank(row[len(names):]) {

@@ -1,36 +1,93 @@
 package spec
 
 import (
+	"bytes"
 	"cmp"
 	"errors"
 	"fmt"
+	"io"
 	"path/filepath"
+	"regexp"
+	"strconv"
 	"strings"
+	"unicode/utf8"
 
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
+	"go.yaml.in/yaml/v4"
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
-	"sigs.k8s.io/yaml"
 
 	"github.com/corbel-iam/corbel/internal/iam"
 )
 
+// jsonStart tells JSON from YAML, which may start with a brace too.
+var jsonStart = regexp.MustCompile(`^\s*\{\s*"`)
+
+var errNotOne = errors.New("a spec is one object, in JSON or YAML: give each a file of its own")
+
 // Decode reads a spec, or any other request, from JSON or YAML. Its errors are for the author.
 func Decode(data []byte, into any) error {
 	text, _, err := transform.Bytes(unicode.BOMOverride(transform.Nop), data)
-	if err == nil && jsontext.Value(text).Kind() != '{' {
-		if text, err = yaml.YAMLToJSONStrict(text); err != nil {
-			return fmt.Errorf("malformed YAML: %w", err)
+	if err != nil || !utf8.Valid(text) {
+		return errors.New("the file is not UTF-8 text")
+	}
+	options := json.RejectUnknownMembers(true)
+	if !jsonStart.Match(text) {
+		if text, err = fromYAML(text); err != nil {
+			return err
+		}
+		options = json.JoinOptions(options, fromText)
+	}
+	return iam.ExplainJSON(json.Unmarshal(text, into, options))
+}
+
+// fromText reads the numbers and booleans that fromYAML leaves as text.
+var fromText = json.JoinOptions(json.StringifyNumbers(true), json.WithUnmarshalers(json.UnmarshalFromFunc(func(dec *jsontext.Decoder, into *bool) error {
+	token, err := dec.ReadToken()
+	if err == nil && token.Kind() != 'n' {
+		if *into, err = strconv.ParseBool(token.String()); err != nil {
+			err = errors.New("must be true or false")
 		}
 	}
-	if err != nil || jsontext.Value(text).Kind() != '{' {
-		return cmp.Or(err, errors.New("a spec is one object, in JSON or YAML"))
+	return err
+})))
+
+// fromYAML returns JSON in which each scalar is the text that was written. The field
+// decides what it is, so that what is expected may be 007, 1.10, no or a date.
+func fromYAML(text []byte) ([]byte, error) {
+	var objects []map[string]any
+	for dec := yaml.NewDecoder(bytes.NewReader(text)); ; {
+		var document yaml.Node
+		var object map[string]any
+		err := dec.Decode(&document)
+		if errors.Is(err, io.EOF) {
+			break
+		} else if err == nil && len(document.Content) > 0 && document.Content[0].Kind != yaml.MappingNode && document.Content[0].ShortTag() != "!!null" {
+			return nil, errNotOne
+		} else if err == nil {
+			asWritten(&document)
+			err = document.Decode(&object)
+		}
+		if err != nil {
+			return nil, fmt.Errorf("malformed YAML: %w", err)
+		} else if object != nil {
+			objects = append(objects, object)
+		}
 	}
-	if err := json.Unmarshal(text, into, json.RejectUnknownMembers(true)); err != nil {
-		return iam.ExplainJSON(err)
+	if len(objects) != 1 {
+		return nil, errNotOne
 	}
-	return nil
+	return json.Marshal(objects[0])
+}
+
+func asWritten(node *yaml.Node) {
+	if tag := node.ShortTag(); node.Kind == yaml.ScalarNode && tag != "!!null" && tag != "!!merge" {
+		node.Tag, node.Style = "!!str", yaml.DoubleQuotedStyle
+	}
+	for _, child := range node.Content {
+		asWritten(child)
+	}
 }
 
 // HeadOfFile reads a dataset's id and version from the name of a file of cases:
