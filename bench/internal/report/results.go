@@ -127,6 +127,8 @@ type Results struct {
 	Large *Startup
 	// Cluster is nil unless the cluster was measured.
 	Cluster *Cluster
+	// Evaluation is blank unless that was measured.
+	Evaluation Evaluation
 }
 
 // find returns a series, or an empty one if it was not measured. The figures of an empty

@@ -17,9 +17,10 @@ import (
 var baseShapes = map[string]cloud.Shape{"small": cloud.Small, "medium": cloud.Medium}
 
 var neededPrograms = map[string][]string{
-	"memcached": {"memcached"},
-	"openfga":   {"openfga", "initdb", "postgres"},
-	"spicedb":   {"spicedb", "initdb", "postgres"},
+	"evaluation": {"bwrap"},
+	"memcached":  {"memcached"},
+	"openfga":    {"openfga", "initdb", "postgres"},
+	"spicedb":    {"spicedb", "initdb", "postgres"},
 }
 
 // findPrograms reports a missing program now, and not minutes into the run.
