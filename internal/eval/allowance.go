@@ -112,7 +112,7 @@ func (s *Service) SetAllowance(ctx context.Context, _ *tenant.Principal, g Grant
 		return usage, err
 	}
 	var opened []content.Lane
-	err = exclusively(ctx, t, func(t content.Tenant) (err error) {
+	err = t.Exclusively(ctx, func(t content.Tenant) (err error) {
 		if _, err := t.Exec(ctx, saveAllowance, encode(g)); err != nil {
 			return err
 		}

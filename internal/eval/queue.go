@@ -25,6 +25,8 @@ import (
 // tenant's first lane comes before anyone's second. So a worker is never held
 // for longer than one case, and while nobody waits the queue costs nothing.
 //
+// A tenant's records and lanes change only in its exclusive transaction, but for a lane's beat and rescue.
+//
 // The lanes are the truth, and a job only wakes one. A turn that goes silent is
 // replaced within seconds, where the queue's own rescue would have to outwait
 // the longest case; and whatever it does afterwards is ignored.

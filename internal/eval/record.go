@@ -121,16 +121,6 @@ func (r *record) end(ctx context.Context, t content.Tenant, status Status, why s
 	return err
 }
 
-// exclusively runs do in a transaction, while nothing else changes the tenant's runs or lanes.
-func exclusively(ctx context.Context, t content.Tenant, do func(content.Tenant) error) error {
-	return t.Atomically(ctx, func(t content.Tenant) error {
-		if _, err := t.Add(ctx, "schedule", 1); err != nil {
-			return err
-		}
-		return do(t)
-	})
-}
-
 // Query asks for a page of runs or scorecards.
 type Query struct {
 	Status       Status `json:"status,omitzero" pattern:"^(queued|running|succeeded|failed|cancelled)$" doc:"Only those that are queued, running, succeeded, failed or cancelled."`
@@ -167,7 +157,7 @@ func mapped[From, To any](list route.Listing[From], convert func(*From) To) rout
 // cancel ends a record that is not finished, and stops its cases.
 func (s *Service) cancel(ctx context.Context, by *tenant.Principal, kind, id string) (r *record, _ error) {
 	t := s.tenants.ContentOf(by)
-	err := exclusively(ctx, t, func(t content.Tenant) (err error) {
+	err := t.Exclusively(ctx, func(t content.Tenant) (err error) {
 		switch r, err = recordIn(ctx, t, kind, id); {
 		case err != nil || r.Status == Cancelled:
 			return err

@@ -82,7 +82,7 @@ func (s *Service) submit(ctx context.Context, by *tenant.Principal, kind string,
 	}
 	r := &record{Progress: Progress{ID: secrets.NewID(), Status: Queued, Order: order}, kind: kind, summary: Summary{Total: cases}}
 	var opened []content.Lane
-	err = exclusively(ctx, t, func(t content.Tenant) error {
+	err = t.Exclusively(ctx, func(t content.Tenant) error {
 		usage, err := s.usage(ctx, t)
 		if err := cmp.Or(err, usage.admits(cases)); err != nil {
 			return err

@@ -72,7 +72,7 @@ type turn struct {
 func (s *Service) takeTurn(ctx context.Context, lane content.Lane) (err error) {
 	u, t := &turn{Service: s, lane: lane, began: time.Now()}, s.content.Tenant(lane.Tenant)
 	for err == nil {
-		if err = exclusively(ctx, t, func(t content.Tenant) error { return u.step(ctx, t) }); err != nil || u.record == nil {
+		if err = t.Exclusively(ctx, func(t content.Tenant) error { return u.step(ctx, t) }); err != nil || u.record == nil {
 			break
 		}
 		err = u.runCase(ctx, t)

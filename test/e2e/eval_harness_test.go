@@ -101,9 +101,9 @@ func (v visitor) runs(harness string, fields ...string) eval.Run {
 	return finished[eval.Run](v, v.queues("/runs", harness, fields...))
 }
 
-func (v visitor) scores(harness, dataset string, fields ...string) eval.Scorecard {
+func (v visitor) scores(harness, dataset string) eval.Scorecard {
 	v.t.Helper()
-	return finished[eval.Scorecard](v, v.queues("/scorecards", harness, append(fields, using("dataset", dataset))...))
+	return finished[eval.Scorecard](v, v.queues("/scorecards", harness, using("dataset", dataset)))
 }
 
 // erred expects a run that failed with no score, for a reason.

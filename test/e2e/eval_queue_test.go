@@ -5,7 +5,10 @@ import (
 	"net/http"
 	"slices"
 	"sync"
+	"syscall"
 	"testing"
+
+	"github.com/jackc/pgx/v5"
 
 	"github.com/corbel-iam/corbel/internal/eval"
 	"github.com/corbel-iam/corbel/internal/problem"
@@ -71,6 +74,62 @@ func TestVotersShareTheWorkAndTakeOverFromOneThatDies(t *testing.T) {
 	same(t, "the cases sent", len(gate.seen()), 3+60+1)
 }
 
+// silenceLanes spares a test the wait until lanes are found abandoned.
+const silenceLanes = `UPDATE corbel_lanes SET beat_at = 0`
+
+func TestAVoterThatFreezesInACommitHoldsNobodyUp(t *testing.T) {
+	t.Parallel()
+	gate, url := newTurnstile(t), postgres.Start(t).URL("postgres")
+	flags := func(name string) []string {
+		return []string{"--database-url", url + "&application_name=" + name, toMocks, "--tenant-concurrency", "1"}
+	}
+	a := serveTenants(t, flags("a")...)
+	voters := map[string]saas{"a": a, "b": a.another("b", flags("b")...), "c": a.another("c", flags("c")...)}
+	acme := a.heldAt(gate, "acme", 5)
+	card := acme.queuesHeld()
+	gate.holds("acme0")
+
+	blocker := testkit.Must(pgx.Connect(t.Context(), url))
+	defer blocker.Close(t.Context())
+	testkit.Must(blocker.Exec(t.Context(), `BEGIN; LOCK TABLE corbel_results`))
+	gate.lets("acme0")
+	var name string
+	testkit.Eventually(t, "a voter is storing the result", func() bool {
+		testkit.Must(blocker.Exec(t.Context(), `SELECT pg_stat_clear_snapshot()`))
+		return blocker.QueryRow(t.Context(), `SELECT application_name FROM pg_stat_activity WHERE wait_event = 'relation' AND query LIKE 'INSERT INTO corbel_results%'`).Scan(&name) == nil
+	})
+	frozen := voters[name]
+	testkit.OK(t, frozen.cmd.Process.Signal(syscall.SIGSTOP))
+	testkit.Must(blocker.Exec(t.Context(), `COMMIT`))
+
+	gate.holds("acme0")
+	testkit.OK(t, frozen.cmd.Process.Signal(syscall.SIGCONT))
+	frozen.awaitLine("a case was put back")
+	gate.lets("")
+	a.awaitReady()
+	acme.countedOnce(card, "acme", 5)
+	same(t, "the cases sent", len(gate.seen()), 5+1)
+}
+
+func TestACaseThatKeepsKillingItsServerIsAnError(t *testing.T) {
+	t.Parallel()
+	gate, url := newTurnstile(t), postgres.Start(t).URL("postgres")
+	s := serveTenants(t, "--database-url", url, toMocks, "--tenant-concurrency", "1")
+	acme := s.heldAt(gate, "acme", 2)
+	card := acme.queuesHeld()
+	for range 3 {
+		gate.holds("acme0")
+		s.kill()
+		gate.holds()
+		postgres.Exec(t, url, silenceLanes)
+		s.restart()
+	}
+	gate.holds("acme1")
+	gate.lets("")
+	same(t, "the summary", finished[eval.Scorecard](acme, card).Summary, eval.Summary{Total: 2, Passed: 1, Errored: 1})
+	contains(t, acme.ok("GET "+card+"/cases", "").body, "stopped under it 3 times")
+}
+
 func TestWorkOutlastsARestartOfPostgres(t *testing.T) {
 	t.Parallel()
 	gate, database := newTurnstile(t), postgres.Start(t)
@@ -82,6 +141,7 @@ func TestWorkOutlastsARestartOfPostgres(t *testing.T) {
 	gate.lets("")
 	s.awaitLine("a case was put back")
 	database.Start()
+	postgres.Exec(t, database.URL("postgres"), silenceLanes)
 	testkit.Eventually(t, "the content is back", func() bool { return acme.send("GET "+card, "").status == http.StatusOK })
 	acme.countedOnce(card, "acme", 20)
 }

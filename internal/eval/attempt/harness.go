@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"mime"
 	"net/http"
 	"strings"
 	"time"
@@ -87,8 +88,8 @@ func (a *attempt) callHarness(ctx context.Context, h spec.Harness, timeout time.
 		header.Set("Authorization", "Bearer "+strings.TrimSpace(a.secrets[h.BearerSecret]))
 	}
 	// A harness may act on the world, so only a request that it turned away is sent again.
-	turnedAway := func(status int, _ []byte) bool { return status == http.StatusTooManyRequests }
-	reply, mediaType, err := post(ctx, a, call{h.URL, header, timeout, turnedAway}, assignment{c.ID, c.Task, c.Images})
+	turnedAway := func(r reply) bool { return r.status == http.StatusTooManyRequests }
+	got, err := post(ctx, a, call{h.URL, header, timeout, turnedAway}, assignment{c.ID, c.Task, c.Images})
 	if err != nil {
 		return p, err
 	}
@@ -96,10 +97,10 @@ func (a *attempt) callHarness(ctx context.Context, h spec.Harness, timeout time.
 		Output jsontext.Value `json:"output"`
 		Images []string       `json:"images"`
 	}
-	switch {
+	switch mediaType, _, _ := mime.ParseMediaType(got.header.Get("Content-Type")); { // without one it must be JSON
 	case mediaType == "text/plain":
-		p.Output = string(reply)
-	case json.Unmarshal(reply, &fields) != nil || fields.Output == nil || fields.Output.Kind() == 'n':
+		p.Output = string(got.body)
+	case json.Unmarshal(got.body, &fields) != nil || fields.Output == nil || fields.Output.Kind() == 'n':
 		return p, errors.New(`the harness must reply {"output":...}, or with text/plain`)
 	case json.Unmarshal(fields.Output, &p.Output) != nil:
 		p.Output = string(fields.Output)

@@ -79,11 +79,11 @@ type completion struct {
 }
 
 // passing reports whether a failure may go away by itself. OpenAI's 429 for an account with no credit does not.
-func passing(status int, body []byte) bool {
-	if status == http.StatusTooManyRequests {
-		return !bytes.Contains(body, []byte(`"insufficient_quota"`))
+func passing(r reply) bool {
+	if r.status == http.StatusTooManyRequests {
+		return !bytes.Contains(r.body, []byte(`"insufficient_quota"`))
 	}
-	return status == 0 || status == http.StatusRequestTimeout || status >= http.StatusInternalServerError
+	return r.status == 0 || r.status == http.StatusRequestTimeout || r.status >= http.StatusInternalServerError
 }
 
 // askModel returns the text of the judge's reply, masked.
@@ -111,20 +111,20 @@ func (a *attempt) askModel(ctx context.Context, text string, images []string) (s
 	if j.APIKeySecret != "" {
 		header.Set(keyHeader, scheme+strings.TrimSpace(a.secrets[j.APIKeySecret]))
 	}
-	body, _, err := post(ctx, a, call{j.Endpoint(), header, modelTimeout, passing}, request)
+	got, err := post(ctx, a, call{j.Endpoint(), header, modelTimeout, passing}, request)
 	if err != nil {
 		return "", err
 	}
-	var reply completion
-	if json.Unmarshal(body, &reply) != nil {
+	var answer completion
+	if json.Unmarshal(got.body, &answer) != nil {
 		return "", fmt.Errorf("the reply is not that of the %s API", cmp.Or(j.Provider, spec.OpenAI))
 	}
 	var said strings.Builder
-	for _, piece := range reply.Content {
+	for _, piece := range answer.Content {
 		said.WriteString(piece.Text)
 	}
-	if len(reply.Choices) > 0 {
-		first := reply.Choices[0].Message
+	if len(answer.Choices) > 0 {
+		first := answer.Choices[0].Message
 		if first.Refusal != "" {
 			return "", fmt.Errorf("the model refused: %s", first.Refusal)
 		}

@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"mime"
 	"net/http"
 	"strconv"
 	"strings"
@@ -31,63 +30,69 @@ type call struct {
 	header http.Header
 	// timeout covers every try.
 	timeout time.Duration
-	// retries reports whether to try again after a reply. The status zero stands for none.
-	retries func(status int, body []byte) bool
+	// retries reports whether to try again after a reply.
+	retries func(reply) bool
 }
 
-// post sends a request as JSON, and returns the body of a success.
-func post[Request any](ctx context.Context, a *attempt, c call, request Request) (reply []byte, mediaType string, _ error) {
+// reply is what came back. Its status is zero if nothing did.
+type reply struct {
+	status int
+	header http.Header
+	body   []byte
+}
+
+// post sends a request as JSON, and returns the reply if that is a success.
+func post[Request any](ctx context.Context, a *attempt, c call, request Request) (reply, error) {
 	body, err := json.Marshal(request)
 	if err != nil {
-		return nil, "", err
+		return reply{}, err
 	}
-	limited, cancel := context.WithTimeout(ctx, c.timeout)
+	ctx, cancel := context.WithTimeout(ctx, c.timeout)
 	defer cancel()
 	// The pauses add up to about a minute, which is what most rate limits are counted over.
 	pauses := backoff.NewExponentialBackOff()
 	pauses.Multiplier = 2
 	var last error
-	_, err = backoff.Retry(limited, func() (struct{}, error) {
-		var resp *http.Response
-		if resp, reply, last = a.try(limited, c, body); last == nil {
-			mediaType, _, _ = mime.ParseMediaType(resp.Header.Get("Content-Type")) // without one it must be JSON
-			return struct{}{}, nil
+	got, _ := backoff.Retry(ctx, func() (r reply, _ error) { // its error may be only that a pause was cut short
+		if r, last = a.try(ctx, c, body); last == nil {
+			return r, nil
 		}
-		if !c.retries(resp.StatusCode, reply) || errors.Is(last, egress.ErrForbidden) {
-			return struct{}{}, backoff.Permanent(last)
+		if !c.retries(r) || errors.Is(last, egress.ErrForbidden) {
+			return r, backoff.Permanent(last)
 		}
-		if seconds, err := strconv.Atoi(resp.Header.Get("Retry-After")); err == nil && seconds > 0 {
-			return struct{}{}, backoff.RetryAfter(min(seconds, int(c.timeout/time.Second)+1))
+		if seconds, err := strconv.Atoi(r.header.Get("Retry-After")); err == nil && seconds > 0 {
+			return r, backoff.RetryAfter(min(seconds, int(c.timeout/time.Second)+1))
 		}
-		return struct{}{}, last
+		return r, last
 	}, backoff.WithBackOff(pauses), backoff.WithMaxTries(maxTries), backoff.WithMaxElapsedTime(c.timeout))
-	if err != nil && errors.Is(last, context.DeadlineExceeded) {
+	if errors.Is(last, context.DeadlineExceeded) && ctx.Err() != nil {
 		last = fmt.Errorf("there was no reply within %s", c.timeout)
 	}
-	return reply, mediaType, last
+	return got, last
 }
 
-// try sends a request once. The response, whose body is closed, is blank if there was none.
-func (a *attempt) try(ctx context.Context, c call, body []byte) (*http.Response, []byte, error) {
+// try sends a request once. A reply that breaks off counts as none.
+func (a *attempt) try(ctx context.Context, c call, body []byte) (reply, error) {
 	req, err := http.NewRequestWithContext(ctx, http.MethodPost, c.url, bytes.NewReader(body))
 	if err != nil {
-		return new(http.Response), nil, err
+		return reply{}, err
 	}
 	req.Header = c.header.Clone()
 	req.Header.Set("Content-Type", "application/json")
 	resp, err := a.Client.Do(req)
 	if err != nil {
-		return new(http.Response), nil, err
+		return reply{}, err
 	}
 	defer resp.Body.Close()
-	reply, err := io.ReadAll(io.LimitReader(resp.Body, maxReplyBytes+1))
-	switch {
+	r := reply{status: resp.StatusCode, header: resp.Header}
+	switch r.body, err = io.ReadAll(io.LimitReader(resp.Body, maxReplyBytes+1)); {
 	case err != nil:
-	case len(reply) > maxReplyBytes:
+		return reply{}, err
+	case len(r.body) > maxReplyBytes:
 		err = fmt.Errorf("the reply is over the limit of %d bytes", maxReplyBytes)
-	case resp.StatusCode >= http.StatusMultipleChoices:
-		quoted, _ := Clip(a.mask.text(string(reply)), quotedBytes)
-		err = fmt.Errorf("%s answers %d: %s", req.URL.Host, resp.StatusCode, strings.TrimSpace(quoted))
+	case r.status >= http.StatusMultipleChoices:
+		quoted, _ := Clip(a.mask.text(string(r.body)), quotedBytes)
+		err = fmt.Errorf("%s answers %d: %s", req.URL.Host, r.status, strings.TrimSpace(quoted))
 	}
-	return resp, reply, err
+	return r, err
 }

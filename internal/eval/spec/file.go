@@ -59,20 +59,21 @@ func fromYAML(text []byte) ([]byte, error) {
 	var objects []map[string]any
 	for dec := yaml.NewDecoder(bytes.NewReader(text)); ; {
 		var document yaml.Node
-		var object map[string]any
+		var tree any
 		err := dec.Decode(&document)
+		if err == nil {
+			asWritten(&document)
+			err = document.Decode(&tree)
+		}
 		if errors.Is(err, io.EOF) {
 			break
-		} else if err == nil && len(document.Content) > 0 && document.Content[0].Kind != yaml.MappingNode && document.Content[0].ShortTag() != "!!null" {
-			return nil, errNotOne
-		} else if err == nil {
-			asWritten(&document)
-			err = document.Decode(&object)
-		}
-		if err != nil {
+		} else if err != nil {
 			return nil, fmt.Errorf("malformed YAML: %w", err)
-		} else if object != nil {
+		}
+		if object, ok := tree.(map[string]any); ok {
 			objects = append(objects, object)
+		} else if tree != nil {
+			return nil, errNotOne
 		}
 	}
 	if len(objects) != 1 {
