@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"io"
 	"net/http"
-	"net/url"
 	"os"
 	"os/signal"
 	"strings"
@@ -15,11 +14,9 @@ import (
 	"github.com/alecthomas/kong"
 
 	"github.com/corbel-iam/corbel/internal/admin"
-	"github.com/corbel-iam/corbel/internal/api"
 	"github.com/corbel-iam/corbel/internal/check"
 	"github.com/corbel-iam/corbel/internal/credential"
 	"github.com/corbel-iam/corbel/internal/iam"
-	"github.com/corbel-iam/corbel/internal/problem"
 	"github.com/corbel-iam/corbel/internal/source/schema"
 )
 
@@ -97,7 +94,7 @@ func (h heading) print(out io.Writer, answer admin.Answer, operations []string) 
 
 func resolveSubject(ctx context.Context, client *admin.Client, who string) (admin.Subject, string, error) {
 	if who != "-" {
-		id, label, err := resolve(ctx, client, iam.KindUser, strings.TrimPrefix(who, "user:"))
+		id, label, err := client.Resolve(ctx, iam.KindUser, strings.TrimPrefix(who, "user:"))
 		return admin.Subject{Sub: id}, label, err
 	}
 	signal.Reset(os.Interrupt) // reading cannot be cancelled
@@ -113,47 +110,6 @@ func resolveTarget(ctx context.Context, client *admin.Client, where string) (tar
 	if target, err = iam.ParseTarget(where); err != nil || target == iam.System {
 		return target, where, err
 	}
-	target.ID, label, err = resolve(ctx, client, schema.KindOf(schema.TargetKey(target)), target.ID)
+	target.ID, label, err = client.Resolve(ctx, schema.KindOf(schema.TargetKey(target)), target.ID)
 	return target, label, err
-}
-
-// resolve finds a record by its id or else by its name, and describes it. One
-// that is not found keeps the text as its id, and will be denied.
-func resolve(ctx context.Context, client *admin.Client, kind iam.Kind, text string) (id, label string, err error) {
-	type named struct {
-		ID       string `json:"id"`
-		Name     string `json:"name"`
-		DomainID string `json:"domain_id"`
-		Enabled  bool   `json:"enabled"`
-	}
-	if err := iam.CheckID(text); err != nil || len(text) > 100 && strings.Count(text, ".") == 2 && strings.HasPrefix(text, "eyJ") {
-		return "", "", fmt.Errorf("that is not a %s's id or name; to ask with a token, give - and send it on standard input", kind)
-	}
-	record, err := admin.Get[named](ctx, client, api.CollectionPath(kind)+"/"+strings.ReplaceAll(url.PathEscape(text), ".", "%2E"))
-	switch {
-	case problem.Is(err, problem.NotPermitted): // a replica lists no records
-		return text, fmt.Sprintf("%s %s", kind, text), nil
-	case problem.Is(err, problem.NotFound):
-		matches, err := admin.Get[[]named](ctx, client, api.CollectionPath(kind)+"?limit=10&name="+url.QueryEscape(text))
-		if err != nil || len(matches) == 0 {
-			return text, fmt.Sprintf("%s %s (does not exist)", kind, text), err
-		}
-		if record = matches[0]; len(matches) > 1 {
-			var ids []string
-			for _, m := range matches {
-				ids = append(ids, fmt.Sprintf("%q in domain %q", m.ID, m.DomainID))
-			}
-			return "", "", fmt.Errorf("more than one %s is named %q: give one of the ids %s", kind, text, strings.Join(ids, ", "))
-		}
-	case err != nil:
-		return "", "", err
-	}
-	label = fmt.Sprintf("%s %s", kind, record.ID)
-	if record.Name != "" && record.Name != record.ID {
-		label += " (" + record.Name + ")"
-	}
-	if !record.Enabled {
-		label += " (disabled)"
-	}
-	return record.ID, label, nil
 }

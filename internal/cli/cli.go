@@ -26,7 +26,8 @@ type commands struct {
 		Issue issueCommand `cmd:"" help:"Issue an SVID from the built-in CA."`
 		Renew renewCommand `cmd:"" help:"Renew a service's SVID, with that SVID."`
 	} `cmd:"" name:"svid" help:"Manage SVIDs."`
-	Token       tokenCommand `cmd:"" help:"Print a token of a user."`
+	Token       tokenCommand     `cmd:"" help:"Print a token of a user."`
+	LoginLink   loginLinkCommand `cmd:"" help:"Print a link that signs in to the web console once."`
 	SigningKeys struct {
 		List     listSigningKeysCommand    `cmd:"" help:"List the keys that sign tokens."`
 		Rotate   rotateSigningKeyCommand   `cmd:"" help:"Have the standby key sign; tokens in use stay valid."`

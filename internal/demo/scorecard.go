@@ -8,8 +8,11 @@ import (
 	"github.com/corbel-iam/corbel/examples"
 	"github.com/corbel-iam/corbel/internal/admin"
 	"github.com/corbel-iam/corbel/internal/api/tenantapi"
+	"github.com/corbel-iam/corbel/internal/console"
 	"github.com/corbel-iam/corbel/internal/eval"
 	"github.com/corbel-iam/corbel/internal/eval/spec"
+	"github.com/corbel-iam/corbel/internal/iam"
+	"github.com/corbel-iam/corbel/internal/source/schema"
 	"github.com/corbel-iam/corbel/internal/tenant"
 )
 
@@ -40,3 +43,14 @@ func (t *tour) showScorecard(ctx context.Context) (apiKey string) {
 }
 
 const workspace = "initech"
+
+// showConsole prints a link that signs the operator in, as an admin of the tenant's workspace.
+func (t *tour) showConsole(ctx context.Context) {
+	var link console.Link
+	if t.err == nil {
+		link, t.err = admin.Call[console.Link](ctx, t.admin, http.MethodPost, console.LoginLinkPath, console.LinkRequest{})
+	}
+	t.write(ctx, iam.Change{Record: &iam.User{ID: link.Subject, DomainID: iam.OwnDomain}})
+	t.write(ctx, iam.Change{Record: schema.Seat{Workspace: workspace, User: link.Subject}.Grant(iam.Admin)})
+	t.say("\nOpen the console. The link works once:\n\n  " + link.URL)
+}

@@ -71,6 +71,7 @@ func (t *tour) give(ctx context.Context, options Options) {
 	t.showDecisions(ctx)
 	t.showOutage(ctx)
 	t.showCommands(nova, t.showScorecard(ctx))
+	t.showConsole(ctx)
 }
 
 func (t *tour) showDecisions(ctx context.Context) {

@@ -57,6 +57,7 @@ func Run(ctx context.Context, options serve.Options, log *slog.Logger, started f
 		return err
 	}
 	s.Go(s.Mesh.Run)
+	s.SharePulses(nil)
 	s.Internal.Route("/v4/secrets/", func(*route.Call) error {
 		return problem.New(problem.NotPermitted, "secrets are not readable in this role")
 	})

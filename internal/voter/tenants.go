@@ -11,10 +11,12 @@ import (
 
 	"github.com/corbel-iam/corbel/internal/api/tenantapi"
 	"github.com/corbel-iam/corbel/internal/cluster"
+	"github.com/corbel-iam/corbel/internal/console"
 	"github.com/corbel-iam/corbel/internal/content"
 	"github.com/corbel-iam/corbel/internal/control/records"
 	"github.com/corbel-iam/corbel/internal/eval"
 	"github.com/corbel-iam/corbel/internal/iam"
+	"github.com/corbel-iam/corbel/internal/pulse"
 	"github.com/corbel-iam/corbel/internal/route"
 	"github.com/corbel-iam/corbel/internal/tenant"
 	"github.com/corbel-iam/corbel/internal/tenant/signin"
@@ -22,7 +24,8 @@ import (
 
 // TenantOptions is the settings of the tenant layer.
 type TenantOptions struct {
-	OIDC signin.Options `embed:"" prefix:"oidc-"`
+	OIDC    signin.Options  `embed:"" prefix:"oidc-"`
+	Console console.Options `embed:"" prefix:"oidc-"`
 
 	DatabaseURL   string   `name:"database-url" env:"CORBEL_DATABASE_URL,DATABASE_URL" help:"PostgreSQL for tenants' content; by default SQLite in the data folder." placeholder:"URL"`
 	InternalToken string   `help:"Secret that opens the /internal routes. Give it in the environment." placeholder:"TOKEN"`
@@ -96,6 +99,13 @@ func (v *voter) openTenants(writer *records.Writer) (*tenantapi.Server, error) {
 		Services: tenantapi.Services{Tenants: tenants, Eval: evaluation},
 		URL:      v.URL, Dev: o.Dev, Origins: o.CORSOrigins, Log: v.Log, Uploads: tenantapi.NewUploads(),
 	}, err
+}
+
+func (v *voter) addConsole(tenants *tenantapi.Server) {
+	pages := &console.Console{Server: tenants, Options: v.options.Tenants.Console, Data: v.Data, Pulses: new(pulse.Board)}
+	pages.Register(v.Public, v.Internal)
+	v.SharePulses(pages.Pulses)
+	v.whileLeading("sweep old sessions", 10*time.Minute, pages.Sweep)
 }
 
 // openEvaluation returns nil if evaluation is switched off.

@@ -124,6 +124,7 @@ func (v *voter) addServices() error {
 	public := tenants.WithCORS(v.Public)
 	api.RegisterTokens(public, v.Internal, tokens, tenants.Tenants)
 	tenants.Register(public, v.Internal)
+	v.addConsole(tenants)
 
 	v.whileLeading("look after the signing keys", time.Minute, v.keys.Upkeep)
 	v.whileLeading("sweep expired revocations", time.Second, tokens.Sweep)

@@ -19,7 +19,9 @@ var (
 		{"cmd/corbel"},
 		{"internal/cli"},
 		{"internal/demo", "internal/trial", "internal/logs"},
-		{"internal/voter", "internal/admin"},
+		{"internal/voter"},
+		{"internal/console"},
+		{"internal/admin"},
 		{"internal/api"},
 		{"internal/eval"},
 		{"internal/tenant"},
@@ -41,7 +43,7 @@ var (
 		{"internal/decide"},
 		{"internal/route"},
 		{"internal/audit", "internal/svid"},
-		{"internal/iam", "internal/problem", "internal/journal", "internal/datadir", "internal/flags", "examples"},
+		{"internal/iam", "internal/problem", "internal/journal", "internal/datadir", "internal/flags", "internal/pulse", "examples"},
 	}
 )
 

@@ -29,7 +29,8 @@ func NewID() string {
 	return idEncoding.EncodeToString(id[:])
 }
 
-func madeAt(id string) time.Time {
+// MadeAt returns when NewID made an id.
+func MadeAt(id string) time.Time {
 	var raw [8]byte
 	if decoded, err := idEncoding.DecodeString(id); err == nil && len(decoded) >= 6 {
 		copy(raw[2:], decoded[:6])
@@ -43,7 +44,7 @@ func (v *Vault) Sweep(ctx context.Context, prefix string, inUse func(id string) 
 	var orphans []string
 	err := v.Writer().Node.Store().Read(func(snap *store.Snapshot) error {
 		for key := range snap.Scan(store.Prefix(prefixSecret + prefix)) {
-			if id := key[len(prefixSecret+prefix):]; time.Since(madeAt(id)) > orphanAge && !inUse(id) {
+			if id := key[len(prefixSecret+prefix):]; time.Since(MadeAt(id)) > orphanAge && !inUse(id) {
 				orphans = append(orphans, key)
 			}
 		}

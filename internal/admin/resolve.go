@@ -1,0 +1,53 @@
+package admin
+
+import (
+	"context"
+	"fmt"
+	"net/url"
+	"strings"
+
+	"github.com/corbel-iam/corbel/internal/api"
+	"github.com/corbel-iam/corbel/internal/iam"
+	"github.com/corbel-iam/corbel/internal/problem"
+)
+
+// Resolve finds a record by its id or else by its name, and describes it. One
+// that is not found keeps the text as its id, and will be denied.
+func (c *Client) Resolve(ctx context.Context, kind iam.Kind, text string) (id, label string, err error) {
+	type named struct {
+		ID       string `json:"id"`
+		Name     string `json:"name"`
+		DomainID string `json:"domain_id"`
+		Enabled  bool   `json:"enabled"`
+	}
+	if err := iam.CheckID(text); err != nil || len(text) > 100 && strings.Count(text, ".") == 2 && strings.HasPrefix(text, "eyJ") {
+		return "", "", problem.Newf(problem.BadRequest, "that is not a %s's id or name; to ask with a token, give the command - and send it on standard input", kind)
+	}
+	record, err := Get[named](ctx, c, api.CollectionPath(kind)+"/"+strings.ReplaceAll(url.PathEscape(text), ".", "%2E"))
+	switch {
+	case problem.Is(err, problem.NotPermitted): // a replica lists no records
+		return text, fmt.Sprintf("%s %s", kind, text), nil
+	case problem.Is(err, problem.NotFound):
+		matches, err := Get[[]named](ctx, c, api.CollectionPath(kind)+"?limit=10&name="+url.QueryEscape(text))
+		if err != nil || len(matches) == 0 {
+			return text, fmt.Sprintf("%s %s (does not exist)", kind, text), err
+		}
+		if record = matches[0]; len(matches) > 1 {
+			var ids []string
+			for _, m := range matches {
+				ids = append(ids, fmt.Sprintf("%q in domain %q", m.ID, m.DomainID))
+			}
+			return "", "", problem.Newf(problem.BadRequest, "more than one %s is named %q: give one of the ids %s", kind, text, strings.Join(ids, ", "))
+		}
+	case err != nil:
+		return "", "", err
+	}
+	label = fmt.Sprintf("%s %s", kind, record.ID)
+	if record.Name != "" && record.Name != record.ID {
+		label += " (" + record.Name + ")"
+	}
+	if !record.Enabled {
+		label += " (disabled)"
+	}
+	return record.ID, label, nil
+}

@@ -1,0 +1,83 @@
+package console
+
+import (
+	"slices"
+	"strings"
+
+	"github.com/corbel-iam/corbel/internal/api/tenantapi"
+	"github.com/corbel-iam/corbel/internal/eval"
+	"github.com/corbel-iam/corbel/internal/iam"
+	"github.com/corbel-iam/corbel/internal/problem"
+	"github.com/corbel-iam/corbel/internal/route"
+	"github.com/corbel-iam/corbel/internal/tenant"
+)
+
+func (c *Console) addKeys() {
+	keys := page(c, inWorkspace+"/keys", "keys", func(v *visit) (attributed[tenant.Key], error) {
+		list, err := call(v, tenantapi.ListKeys, v.paging())
+		return attribute(v, list, func(k tenant.Key) string { return k.Subject }), err
+	})
+	c.action(inWorkspace+"/keys", keys, func(v *visit) (err error) {
+		var made tenant.IssuedKey
+		switch revoke, rotate := v.Field("revoke"), v.Field("rotate"); {
+		case revoke != "":
+			_, err = call(v, tenantapi.RevokeKey, tenant.Ref{ID: revoke})
+			return v.finish(err, v.In("keys"), "revoked")
+		case rotate != "":
+			made, err = call(v, tenantapi.RotateKey, tenant.Rotation{Ref: tenant.Ref{ID: rotate}})
+		default:
+			made, err = createKey(v)
+		}
+		v.Secret = made.APIKey
+		return err
+	})
+}
+
+func createKey(v *visit) (tenant.IssuedKey, error) {
+	days, err := v.number("days", "the number of days")
+	if err != nil {
+		return tenant.IssuedKey{}, err
+	}
+	request := tenant.NewKey{Kind: v.Field("kind"), KeyTerms: tenant.KeyTerms{Label: v.Field("label"), Expiry: tenant.Expiry{ExpiresInHours: 24 * float64(days)}}}
+	named := v.words("scope")
+	if v.Field("scope") == "patterns" {
+		// No patterns must not come to mean no limits.
+		if named = v.words("patterns"); len(named) == 0 {
+			return tenant.IssuedKey{}, problem.New(problem.BadRequest, "give at least one pattern, such as app:docs:*")
+		}
+	}
+	for _, text := range named {
+		scope, err := iam.ParseScope(text)
+		if err != nil {
+			return tenant.IssuedKey{}, problem.New(problem.BadRequest, err.Error())
+		}
+		request.Scopes = append(request.Scopes, scope)
+	}
+	return call(v, tenantapi.CreateKey, request)
+}
+
+// ManagesKeys reports whether the visitor looks after all of the workspace's keys.
+func (v *visit) ManagesKeys() bool { return v.Tenants.May(v.By, iam.OpKeysManage) }
+
+// Rotates reports whether a key is one that the visitor could rotate.
+func (v *visit) Rotates(key tenant.Key, among []tenant.Key) bool {
+	theirs := key.Subject == v.By.Subject || key.Kind == tenant.WorkspaceKey && key.Subject != v.By.Workspace.Workspace.Owner
+	return key.Active && theirs && !slices.ContainsFunc(among, func(other tenant.Key) bool { return other.Replaces == key.ID })
+}
+
+func (c *Console) addSecrets() {
+	list := page(c, inWorkspace+"/secrets", "secrets", func(v *visit) (route.Listing[eval.Secret], error) {
+		return call(v, tenantapi.ListSecrets, v.paging())
+	})
+	c.action(inWorkspace+"/secrets", list, func(v *visit) error {
+		if name := v.Field("delete"); name != "" {
+			_, err := call(v, tenantapi.DeleteSecret, eval.SecretRef{Name: name})
+			return v.finish(err, v.In("secrets"), "deleted")
+		}
+		_, err := call(v, tenantapi.PutSecret, eval.SecretChange{
+			SecretRef: eval.SecretRef{Name: strings.TrimSpace(v.Field("name"))}, Value: v.Field("value"),
+			Binding: eval.Binding{Hosts: v.words("hosts"), Harnesses: v.words("harnesses")},
+		})
+		return v.finish(err, v.In("secrets"), "saved")
+	})
+}

@@ -1,0 +1,104 @@
+package console
+
+import (
+	"cmp"
+	"encoding/base64"
+	"net/http"
+	"strings"
+
+	"github.com/corbel-iam/corbel/internal/api/tenantapi"
+	"github.com/corbel-iam/corbel/internal/eval"
+	"github.com/corbel-iam/corbel/internal/problem"
+	"github.com/corbel-iam/corbel/internal/route"
+	"github.com/corbel-iam/corbel/internal/tenant"
+)
+
+// inWorkspace starts the path of each page of a workspace.
+const inWorkspace = "/w/{workspace}"
+
+func (c *Console) addWorkspaces() {
+	c.route("GET /{$}", signedIn, func(v *visit) error {
+		if v.By.Workspace == nil {
+			return v.redirect(v.Link("new") + v.With("done", v.Field("done")))
+		}
+		return v.redirect(v.In() + strings.TrimSuffix(v.With("done", v.Field("done")), "?"))
+	})
+	create := page(c, "/new", "new", func(*visit) (tenant.None, error) { return tenant.None{}, nil })
+	c.action("/new", create, func(v *visit) error {
+		made, err := call(v, tenantapi.CreateWorkspace, tenant.NewWorkspace{Name: v.Field("name"), ID: strings.TrimSpace(v.Field("id"))})
+		return v.finish(err, v.Link("w", made.ID), "created")
+	})
+	page(c, inWorkspace, "overview", loadOverview)
+	c.route("GET "+inWorkspace+"/logo", signedIn, serveLogo)
+
+	settings := page(c, inWorkspace+"/settings", "settings", loadSettings)
+	c.action(inWorkspace+"/settings", settings, saveSettings)
+	c.action(inWorkspace+"/settings/leave", settings, func(v *visit) error {
+		_, err := call(v, tenantapi.LeaveWorkspace, tenant.None{})
+		return v.finish(err, v.Link(), "left")
+	})
+	c.action(inWorkspace+"/settings/delete", settings, func(v *visit) error {
+		if name := cmp.Or(v.By.Workspace.Name, v.By.Workspace.ID); strings.TrimSpace(v.Field("confirm")) != name {
+			return problem.New(problem.BadRequest, "nothing was deleted: type the workspace's name exactly as it is shown")
+		}
+		_, err := call(v, tenantapi.DeleteWorkspace, tenant.None{})
+		return v.finish(err, v.Link(), "deleted")
+	})
+}
+
+type overview struct {
+	Usage      eval.Usage
+	Scorecards []eval.Scorecard
+	Trend      *trend
+}
+
+func loadOverview(v *visit) (o overview, err error) {
+	if !v.Offers(tenantapi.GetUsage.Operation) || !v.Tenants.Content.Shared() {
+		return o, v.redirect(v.In("members") + strings.TrimSuffix(v.With("done", v.Field("done")), "?"))
+	}
+	if o.Usage, err = call(v, tenantapi.GetUsage, tenant.None{}); err != nil {
+		return o, err
+	}
+	recent, err := call(v, tenantapi.ListScorecards, eval.ScorecardQuery{Query: eval.Query{Paging: route.Paging{Limit: 6}}})
+	if o.Scorecards = recent.Items; len(recent.Items) > 0 {
+		o.Trend, err = loadTrend(v, recent.Items[0])
+	}
+	return o, err
+}
+
+type settings struct {
+	tenant.Workspace
+	Badge      badge
+	OwnerEmail string
+	// LogoAddress is the logo, if that is somewhere else.
+	LogoAddress, Address string
+}
+
+func loadSettings(v *visit) (settings, error) {
+	w, err := call(v, tenantapi.GetWorkspace, tenant.None{})
+	s := settings{
+		Workspace: w, Badge: badge{ID: w.ID, Name: w.Name, Logo: v.logoLink(w.ID, w.LogoURL)},
+		OwnerEmail: v.Tenants.Emails(v.ctx, v.By, w.Owner)[w.Owner], Address: v.URL + root + "/w/" + w.ID,
+	}
+	if s.Badge.Logo == w.LogoURL {
+		s.LogoAddress = w.LogoURL
+	}
+	return s, err
+}
+
+func saveSettings(v *visit) error {
+	edit := tenant.WorkspaceEdit{Name: new(v.Field("name"))}
+	_, image, err := v.file("image")
+	switch address := strings.TrimSpace(v.Field("logo")); {
+	case err != nil:
+		return err
+	case v.Field("remove") != "":
+		edit.LogoURL = new("")
+	case len(image) > 0:
+		edit.LogoURL = new("data:" + http.DetectContentType(image) + ";base64," + base64.StdEncoding.EncodeToString(image))
+	case address != v.Field("logo-was"):
+		edit.LogoURL = &address
+	}
+	_, err = call(v, tenantapi.UpdateWorkspace, edit)
+	return v.finish(err, v.In("settings"), "saved")
+}
