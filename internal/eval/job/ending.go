@@ -40,3 +40,8 @@ func (j Job) Result(end Ending) Result {
 	}
 	return result
 }
+
+// OutOfMemory is the Stopped of a job that outgrew its memory.
+func OutOfMemory(mebibytes int64) string {
+	return fmt.Sprintf("the job used more than %d MiB of memory", mebibytes)
+}

@@ -51,7 +51,7 @@ func bind(line string, names []string) (bound string, used []string, err error) 
 	}
 	file, err := parse(marked)
 	if err != nil {
-		return "", nil, err
+		return "", nil, whyMalformed(line)
 	}
 	places := marks.locate(file)
 	var references []string
@@ -77,12 +77,14 @@ func unknownPlaceholder(name string, names []string) error {
 }
 
 func parse(line string) (*syntax.File, error) {
-	file, err := syntax.NewParser(syntax.Variant(syntax.LangPOSIX), syntax.KeepComments(true)).Parse(strings.NewReader(line), "")
-	if err == nil {
-		return file, nil
+	return syntax.NewParser(syntax.Variant(syntax.LangPOSIX), syntax.KeepComments(true)).Parse(strings.NewReader(line), "")
+}
+
+// whyMalformed tells a fault in the line itself, at its own column, from a placeholder that is out of place.
+func whyMalformed(line string) error {
+	asName := func(placeholder string) string { return strings.Repeat("_", len(placeholder)) }
+	if _, err := parse(placeholderPattern.ReplaceAllStringFunc(line, asName)); err != nil {
+		return fmt.Errorf("the command is not valid POSIX sh: %w", err)
 	}
-	// The error's column counts marks, not placeholders, so only its line is of use.
-	line, cause, _ := strings.Cut(err.Error(), ":")
-	_, cause, _ = strings.Cut(cause, ": ")
-	return nil, fmt.Errorf("the command is not valid POSIX sh: line %s: %s", line, cause)
+	return errors.New("a placeholder cannot be one word of data inside $((...)) or ${...}, as a name, or as a delimiter")
 }
