@@ -9,6 +9,8 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+
+	"github.com/corbel-iam/corbel/internal/eval/runtimes/remote"
 )
 
 // The kinds of runtime.
@@ -30,7 +32,7 @@ type Spec struct {
 	MemoryMiB        int    `json:"memoryMiB,omitzero" minimum:"0" maximum:"16777216" doc:"Most memory for a job; 1024 if left out."`
 	StartSeconds     int    `json:"startSeconds,omitzero" minimum:"0" maximum:"3600" doc:"How long a job may wait for a node and its image; 300 if left out."`
 
-	Driver      string   `json:"driver,omitzero" enum:"docker,podman,exec,raw_exec" doc:"nomad only: the task driver; docker if left out."`
+	Driver      string   `json:"driver,omitzero" enum:"docker,exec,raw_exec" doc:"nomad only: the task driver; docker if left out."`
 	Region      string   `json:"region,omitzero" maxLength:"128" doc:"nomad only: the region; the addressed agent's if left out."`
 	Datacenters []string `json:"datacenters,omitzero" maxItems:"32" doc:"nomad only: where jobs may be placed; anywhere if left out."`
 
@@ -41,7 +43,7 @@ type Spec struct {
 
 var (
 	namespaceName = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9_-]*$`)
-	drivers       = []string{"", "docker", "podman", "exec", "raw_exec"}
+	drivers       = []string{"", "docker", "exec", "raw_exec"}
 )
 
 // Check returns what is wrong with s, in words for the tenant. It contacts nothing.
@@ -69,12 +71,14 @@ func (s Spec) Check() error {
 		return errors.New("caCertificate holds no PEM certificate")
 	case s.Namespace != "" && !namespaceName.MatchString(s.Namespace):
 		return errors.New("namespace must be made of letters, digits, - and _")
+	case s.Kind == Nomad && strings.Trim(address.Path, "/") != "":
+		return errors.New("a nomad address takes no path")
 	case !slices.Contains(drivers, s.Driver):
-		return fmt.Errorf("driver %q is none of docker, podman, exec and raw_exec", s.Driver)
+		return fmt.Errorf("driver %q is none of docker, exec and raw_exec", s.Driver)
 	case min(s.CPUMillis, s.MemoryMiB, s.StartSeconds) < 0:
 		return errors.New("cpuMillis, memoryMiB and startSeconds cannot be negative")
 	}
-	return nil
+	return remote.CheckImage(s.Image)
 }
 
 // strayFields returns the fields that are set and mean nothing to s's kind.

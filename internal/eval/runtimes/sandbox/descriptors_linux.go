@@ -2,11 +2,18 @@ package sandbox
 
 import (
 	"cmp"
+	"math"
 	"os"
 	"strconv"
+	"sync"
 
 	"golang.org/x/sys/unix"
 )
+
+// withholdInherited keeps from jobs whatever the server's own parent left open to it. Neither Go nor bubblewrap does.
+var withholdInherited = sync.OnceValue(func() error {
+	return os.NewSyscallError("close_range", unix.CloseRange(3, math.MaxUint32, unix.CLOSE_RANGE_CLOEXEC))
+})
 
 // descriptors is the open files that join the server to one sandbox. All that a job is given
 // travels through them, so nothing of it is on a command line or on the host's disk.

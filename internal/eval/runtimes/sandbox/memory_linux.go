@@ -7,6 +7,7 @@ import (
 	"path/filepath"
 	"strconv"
 	"strings"
+	"sync"
 	"time"
 
 	"github.com/prometheus/procfs"
@@ -18,6 +19,12 @@ const (
 	// inodeBytes is about what the kernel spends on a file, which no folder's size counts.
 	inodeBytes = 1 << 10
 )
+
+// measurable fails on a kernel that does not list a process's children, where memory would have no limit.
+var measurable = sync.OnceValue(func() error {
+	_, err := os.Stat("/proc/thread-self/children")
+	return err
+})
 
 // outgrows reports whether the sandbox that bubblewrap, process pid, runs comes to hold more
 // than limit before ctx ends. An unprivileged server has no cgroup to give it, so it is measured.

@@ -1,6 +1,7 @@
 package sandbox
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -47,6 +48,9 @@ func (s *Sandbox) Run(ctx context.Context, j job.Job) (job.Result, error) {
 }
 
 func (s *Sandbox) run(ctx context.Context, j job.Job, script job.Script) (job.Ending, error) {
+	if err := cmp.Or(withholdInherited(), measurable()); err != nil {
+		return job.Ending{}, err
+	}
 	var files descriptors
 	defer files.close()
 	progress, progressEnd := files.pipeFrom()
@@ -125,7 +129,7 @@ func (s *Sandbox) run(ctx context.Context, j job.Job, script job.Script) (job.En
 		end.ExitCode, end.TimedOut = 128+int(status.Signal()), errors.Is(cause, errTimeout)
 	}
 	if errors.Is(cause, errMemory) {
-		end.Stopped = fmt.Sprintf("the job used more than %d MiB of memory", s.memory>>20)
+		end.Stopped = job.OutOfMemory(s.memory >> 20)
 	}
 	return end, nil
 }
