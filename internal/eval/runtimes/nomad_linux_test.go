@@ -142,7 +142,7 @@ func TestNomad(t *testing.T) {
 			t.Fatalf("the crash left %v", left)
 		}
 		run(t, cluster.runtime(t), job.Job{Command: "true"})
-		if left, want := cluster.left(), append(before, "corbel-of-somebody-else"); !slices.Equal(left, want) {
+		if left, want := cluster.left(), slices.Concat(before, []string{"corbel-of-somebody-else"}); !slices.Equal(left, want) {
 			t.Errorf("%v are left, want %v", left, want)
 		}
 	})

@@ -14,7 +14,7 @@ import (
 // Port is where the listener is, on the sandbox's 127.0.0.1.
 const Port = 3128
 
-// Argument, as the program's only one, has it send a listener over its standard input, a Unix socket.
+// Argument makes the program, when given no other, send a listener over its standard input, a Unix socket.
 const Argument = "--send-sandbox-listener"
 
 func init() {
