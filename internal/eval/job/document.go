@@ -31,7 +31,7 @@ func unquoteDocuments(line string, places map[int]place) string {
 	for _, place := range places {
 		if document := place.document; document != nil && edits[document.Word] == "" {
 			name, _ := delimiter(document)
-			edits[document.Word] = " " + name
+			edits[document.Word] = " " + name + " "
 			edits[document.Hdoc] = escapeDocument.Replace(line[document.Hdoc.Pos().Offset():document.Hdoc.End().Offset()])
 		}
 	}

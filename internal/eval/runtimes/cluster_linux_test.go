@@ -69,7 +69,7 @@ func (c realCluster) conform(t *testing.T, own map[string]func(*testing.T)) {
 	}
 	own["the cluster ends a job that does not end itself"] = func(t *testing.T) {
 		sleep := newSleeper()
-		task := remote.Task{Name: remote.NewName(time.Now().Add(time.Hour)), Files: map[string]string{"wrapper": string(sleep)}, RunLimit: 20 * time.Second}
+		task := remote.Task{Name: remote.NewName(time.Now().Add(time.Hour)), Files: map[string]string{"wrapper": string(sleep)}, RunLimit: 30 * time.Second}
 		cluster := c.submit(t, task)
 		sleep.awaitStart(t)
 		sleep.awaitEnd(t)
@@ -77,5 +77,5 @@ func (c realCluster) conform(t *testing.T, own map[string]func(*testing.T)) {
 	}
 	together(t, own)
 	eventually(t, "nothing is left on the cluster", func() bool { return len(c.left()) == 0 })
-	crash(t, order{Spec: c.spec, Credential: c.token, Seconds: 3}).awaitEnd(t)
+	crash(t, order{Spec: c.spec, Credential: c.token, Seconds: 5}).awaitEnd(t)
 }

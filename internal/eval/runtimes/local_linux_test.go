@@ -174,10 +174,13 @@ func BenchmarkLocal(b *testing.B) {
 				testkit.OK(b, cmp.Or(syscall.Getrusage(syscall.RUSAGE_SELF, &self), syscall.Getrusage(syscall.RUSAGE_CHILDREN, &children)))
 				return time.Duration(self.Utime.Nano() + self.Stime.Nano() + children.Utime.Nano() + children.Stime.Nano())
 			}
-			before := used()
+			before, fastest := used(), time.Hour
 			for b.Loop() {
+				start := time.Now()
 				same(b, run(b, runtime, job.Job{Command: "echo {{task}}", Values: map[string]string{"task": "it's"}}), job.Result{Output: "it's\n"})
+				fastest = min(fastest, time.Since(start))
 			}
+			b.ReportMetric(float64(fastest), "fastest-ns")
 			b.ReportMetric(float64(used()-before)/float64(b.N), "cpu-ns/op")
 		})
 	}

@@ -166,7 +166,7 @@ func (r *Runtime) ending(ctx context.Context, status Status) (job.Ending, error)
 		}
 		// A part of a report is the job's own output in another form, which nobody could mask.
 		printed, _, _ = strings.Cut(printed, reportMark)
-		return end, fmt.Errorf("the job ended without a report (%s): %s", status.Cause, strings.TrimSpace(printed))
+		return end, fmt.Errorf("the job ended without a report (%s): %s", status.Cause, cmp.Or(strings.TrimSpace(printed), "its log is empty or cut short"))
 	})
 	end.Stopped = status.Stopped
 	return end, err
