@@ -151,6 +151,10 @@ func textSortsAndMatchesAlike(t *testing.T, config Config) {
 	for subject, email := range map[string]string{"a": "A_b@x", "B": "aXb@x", "é": `100%\`, "_": `"quoted'`, "007": "1e3"} {
 		put(t, a, subject, email)
 	}
+	for _, bad := range []string{"a\x00b", "\xff"} {
+		_, err := a.Exec(ctx, putProfile, "bad", bad)
+		equal(t, err, errNotText)
+	}
 	equal(t, subjects(t, a), "007 B _ a é")
 	like := Scoped(`SELECT subject FROM corbel_profiles WHERE tenant = $1 AND lower(email) LIKE $2 ESCAPE '\'`)
 	for text, want := range map[string]string{"a_B": "[a]", "%": "[é]", `\`: "[é]", "'": "[_]", "no\x00ne": "[]"} {
@@ -255,6 +259,14 @@ func aNewerSchemaIsRefused(t *testing.T, config Config) {
 		if !strings.Contains(fmt.Sprint(err), "run a newer release") {
 			t.Errorf("got %v", err)
 		}
+	}
+}
+
+func TestOnlyItsOwnerReadsSQLite(t *testing.T) {
+	config := configOf(t, "")
+	put(t, open(t, config).Tenant("a"), "ana", "x")
+	for _, suffix := range []string{"", "-wal"} {
+		equal(t, testkit.Must(os.Stat(config.File+suffix)).Mode(), 0o600)
 	}
 }
 

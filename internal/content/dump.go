@@ -82,6 +82,9 @@ func dumpTable(ctx context.Context, tx *sql.Tx, table string, enc *jsontext.Enco
 
 // Load makes a new SQLite database from a dump.
 func Load(ctx context.Context, file string, r io.Reader) (err error) {
+	if err := createPrivate(file); err != nil {
+		return err
+	}
 	db, err := openSQLite(file)
 	if err != nil {
 		return err

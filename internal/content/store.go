@@ -112,6 +112,17 @@ func exists(file string) bool {
 	return !errors.Is(err, fs.ErrNotExist)
 }
 
+// createPrivate makes a file that only its owner can read, unless it exists. SQLite's others take its mode.
+func createPrivate(file string) error {
+	created, err := os.OpenFile(file, os.O_CREATE|os.O_EXCL, 0o600)
+	if errors.Is(err, fs.ErrExist) {
+		return nil
+	} else if err != nil {
+		return err
+	}
+	return created.Close()
+}
+
 // Ready returns an error unless the content can be used.
 func (s *Store) Ready(ctx context.Context) error {
 	if !s.Shared() {
@@ -127,7 +138,13 @@ func (s *Store) open(ctx context.Context) error {
 	}
 	opened := s.opening.DoChan("", func() (any, error) {
 		ctx := context.WithoutCancel(ctx)
-		err := s.migrate(ctx, latest)
+		var err error
+		if s.URL == "" {
+			err = createPrivate(s.File)
+		}
+		if err == nil {
+			err = s.migrate(ctx, latest)
+		}
 		if err == nil && s.URL != "" && exists(s.File) {
 			err = s.moveIn(ctx)
 		}

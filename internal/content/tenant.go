@@ -5,8 +5,10 @@ import (
 	"database/sql"
 	"errors"
 	"fmt"
+	"reflect"
 	"slices"
 	"strings"
+	"unicode/utf8"
 )
 
 // Tenant is the content of one tenant.
@@ -31,13 +33,24 @@ type runner interface {
 	QueryContext(context.Context, string, ...any) (*sql.Rows, error)
 }
 
-func (t Tenant) runner(ctx context.Context, statement Statement) (runner, error) {
+// errNotText refuses what SQLite would store, and neither PostgreSQL nor a backup could then take.
+var errNotText = errors.New("content holds a NUL, or is not UTF-8")
+
+func notText(arg any) bool {
+	value := reflect.ValueOf(arg)
+	return value.Kind() == reflect.String && (strings.Contains(value.String(), "\x00") || !utf8.ValidString(value.String()))
+}
+
+func (t Tenant) runner(ctx context.Context, statement Statement, args []any) (runner, error) {
+	reads := strings.HasPrefix(statement.text[sqlite], "SELECT")
 	switch {
 	case t.key == "":
 		return nil, errors.New("content was asked for with no tenant")
+	case !reads && slices.ContainsFunc(args, notText):
+		return nil, errNotText
 	case t.tx != nil:
 		return t.tx, nil
-	case strings.HasPrefix(statement.text[sqlite], "SELECT"):
+	case reads:
 		return t.store.reads, t.store.Ready(ctx)
 	}
 	return t.store.writes, t.store.Ready(ctx)
@@ -45,7 +58,7 @@ func (t Tenant) runner(ctx context.Context, statement Statement) (runner, error)
 
 // Exec runs a statement with args as $2 and on, and returns how many rows it changed.
 func (t Tenant) Exec(ctx context.Context, statement Statement, args ...any) (int64, error) {
-	on, err := t.runner(ctx, statement)
+	on, err := t.runner(ctx, statement, args)
 	if err != nil {
 		return 0, err
 	}
@@ -58,7 +71,7 @@ func (t Tenant) Exec(ctx context.Context, statement Statement, args ...any) (int
 
 // Rows runs a statement with args as $2 and on. columns says where in a T each column goes.
 func Rows[T any](ctx context.Context, t Tenant, statement Statement, columns func(*T) []any, args ...any) ([]T, error) {
-	on, err := t.runner(ctx, statement)
+	on, err := t.runner(ctx, statement, args)
 	if err != nil {
 		return nil, err
 	}
