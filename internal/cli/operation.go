@@ -1,8 +1,10 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"io"
 
 	"github.com/alecthomas/kong"
@@ -63,10 +65,21 @@ func newOperationCommand(o *tenantapi.Operation) *operationCommand {
 
 func (c *operationCommand) Run(ctx context.Context, out io.Writer, program *kong.Context) error {
 	call, err := newCaller(c.Reach)
-	if err != nil {
+	if err := cmp.Or(checkZeros(program.Flags()), err); err != nil {
 		return err
 	}
 	return c.Manner.perform(ctx, invocation{call, c, out, program.Exit})
+}
+
+// checkZeros refuses a zero that the server would, since the request would leave
+// it out: --max-uses 0 would make an invite with no limit.
+func checkZeros(flags []*kong.Flag) error {
+	for _, flag := range flags {
+		if positive := flag.Tag.Get("minimum") == "1" || flag.Tag.Get("exclusiveMinimum") == "0"; positive && flag.Set && flag.Target.IsZero() {
+			return fmt.Errorf("--%s must be more than 0", flag.Name)
+		}
+	}
+	return nil
 }
 
 // print prints a reply, unless getting it failed.

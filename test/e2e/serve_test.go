@@ -11,6 +11,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"regexp"
 	"strings"
 	"sync"
 	"syscall"
@@ -185,11 +186,22 @@ func TestTheDemoPrintsCommandsThatWork(t *testing.T) {
 func TestCommands(t *testing.T) {
 	t.Parallel()
 	testscript.Run(t, testscript.Params{Dir: "testdata", Setup: func(env *testscript.Env) error {
-		env.Setenv("DATA", serve(t).dir)
+		s := serve(t)
+		env.Setenv("DATA", s.dir)
+		env.Setenv("CORBEL_URL", "http://"+s.public)
 		env.Setenv("GORACE", os.Getenv("GORACE"))
 		env.Setenv("EXAMPLES", testkit.Must(filepath.Abs("../../examples")))
 		return nil
-	}})
+	}, Cmds: map[string]func(*testscript.TestScript, bool, []string){"capture": capture}})
+}
+
+// capture NAME PATTERN sets a script's variable to the pattern's first group in the last output.
+func capture(ts *testscript.TestScript, _ bool, args []string) {
+	found := regexp.MustCompile("(?m)" + args[1]).FindStringSubmatch(ts.ReadFile("stdout"))
+	if found == nil {
+		ts.Fatalf("the output has no %s", args[1])
+	}
+	ts.Setenv(args[0], found[1])
 }
 
 // Plain checks take a shorter path than other requests. A client cannot tell.
