@@ -2,13 +2,20 @@ package e2e
 
 import (
 	"fmt"
+	"maps"
 	"strings"
 
 	"github.com/corbel-iam/corbel/internal/iam"
 )
 
 // matrixRows has a row for each operation of the tenant API.
-var matrixRows = map[string]matrixRow{
+var matrixRows = func() map[string]matrixRow {
+	rows := evaluationRows()
+	maps.Copy(rows, accessRows)
+	return rows
+}()
+
+var accessRows = map[string]matrixRow{
 	"get_me":          {},
 	"authorize":       {request: fixed(`{"operations":["corbel:runs:read"]}`)},
 	"list_workspaces": {},

@@ -39,6 +39,8 @@ type matrixRow struct {
 	names bool
 	// spends means that a success leaves the world unfit for the next call.
 	spends bool
+	// late means that a caller who is let through may find the work finished, and get a conflict.
+	late bool
 }
 
 // fixed is a request that names nothing.
@@ -102,6 +104,7 @@ type matrixWorld struct {
 	id      string
 	owner   visitor
 	callers []matrixCaller
+	stocked matrixStock
 }
 
 func newMatrixWorld(s saas) *matrixWorld {
@@ -203,7 +206,7 @@ func TestEveryOperationHasARowInTheMatrix(t *testing.T) {
 		switch {
 		case !found:
 			t.Errorf("%s has no row in matrixRows", o.Name)
-		case strings.Contains(o.Path, "{") && !row.operator && !row.names:
+		case strings.Contains(o.Path, "{") && o.Method != http.MethodPut && !row.operator && !row.names: // a PUT makes what it names
 			t.Errorf("%s has an id in its path, and its row tries no foreign one", o.Name)
 		case row.least != "" && o.Needs.String() != "corbel:"+row.action:
 			t.Errorf("%s needs %s, and its row says %s", o.Name, o.Needs, row.action)
@@ -237,13 +240,14 @@ func TestTheAccessMatrix(t *testing.T) {
 							want = map[bool]problem.Code{true: problem.Unauthenticated, false: noSuchTool}[c.bearer == ""]
 						}
 						got := call(c.visitor, o, row, selected, request)
-						if got.refusal != want {
+						if got.refusal != want && (want != "" || !row.late || got.refusal != problem.Conflict) {
 							t.Errorf("%s by %s, %s: got %q, want %q: %.300s", o.Name, c.name, where, got.refusal, want, got.body)
 						}
 						if c.role != "" && !row.operator && got.workspace != own.id {
 							t.Errorf("%s by %s, %s: the reply names the workspace %q", o.Name, c.name, where, got.workspace)
 						}
-						if !row.operator {
+						// A refusal may quote the request.
+						if !row.operator && (got.refusal == "" || !strings.Contains(request, foreign.id)) {
 							lacks(t, fmt.Sprintf("%s by %s, %s,", o.Name, c.name, where), got.body, foreign.id, foreign.owner.subject)
 						}
 						return got.refusal == ""

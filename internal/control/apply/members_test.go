@@ -41,10 +41,10 @@ func (s state) roles() map[schema.Seat]iam.WorkspaceRole {
 func drawChange(t *rapid.T, s state, alone bool, now iam.Instant) iam.Change {
 	seat := schema.Seat{Workspace: rapid.SampledFrom(someWorkspaces).Draw(t, "workspace"), User: rapid.SampledFrom(somePeople).Draw(t, "user")}
 	grant, id := seat.Grant(rapid.SampledFrom(iam.WorkspaceRoles).Draw(t, "role")), fmt.Sprint("id", int64(now))
-	switch n, role := rapid.Uint64().Draw(t, "kind")%24, seat.Role(s.value); {
-	case n >= 20 && alone && role == iam.Admin:
-		return iam.Change{Record: &iam.Invite{ID: id, WorkspaceID: seat.Workspace, CreatedBy: seat.User, Role: iam.Viewer, CreatedAt: now, ExpiresAt: now}}
-	case n >= 16 && alone && role != "":
+	switch n, role := rapid.Uint64().Draw(t, "kind")%16, seat.Role(s.value); {
+	case n%2 == 0 && alone && role == iam.Admin:
+		return iam.Change{Record: &iam.Invite{ID: id, WorkspaceID: seat.Workspace, CreatedBy: seat.User, Role: iam.Viewer, CreatedAt: now, ExpiresAt: now + 1000}}
+	case n%3 == 0 && alone && role != "":
 		return iam.Change{Record: &iam.APIKey{ID: id, WorkspaceID: seat.Workspace, UserID: seat.User, CreatedAt: now}}
 	case n == 15:
 		return iam.Change{Record: &iam.Domain{ID: seat.Workspace}, Delete: true}
