@@ -21,7 +21,7 @@ func (p *planner) cascade() {
 	for ; len(deleted) > 0; deleted = deleted[1:] {
 		key := deleted[0]
 		kind := schema.KindOf(key)
-		if kind == iam.KindGrant || kind == iam.KindMembership {
+		if kind == iam.KindGrant || kind == iam.KindMembership || kind == iam.KindTenure {
 			continue // nothing refers to these
 		}
 		if kind == iam.KindUser || kind == iam.KindAPIKey {

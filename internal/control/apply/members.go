@@ -86,6 +86,9 @@ func (p *planner) keepRemovals() {
 	tenures := p.ofKind(iam.KindTenure)
 	for i := range tenures {
 		c := &tenures[i]
+		if c.before == "" || c.after == "" || !c.effective() {
+			continue
+		}
 		if old, next := decode[*iam.Tenure](p, c.key, c.before), decode[*iam.Tenure](p, c.key, c.after); old != nil && next != nil && old.RemovedAt > next.RemovedAt {
 			next.RemovedAt = old.RemovedAt
 			c.after = p.encode(next)
