@@ -9,14 +9,14 @@ import (
 )
 
 // TenantKeyRequest asks the operator's way for a workspace key.
-type TenantKeyRequest struct {
+type TenantKeyRequest struct { //nolint:revive // "tenant key" is the route's name for it
 	Workspace string `json:"workspace" minLength:"1" maxLength:"63" doc:"The workspace's id. It is created if need be." arg:""`
 	Name      string `json:"name,omitzero" maxLength:"200" doc:"The name of a workspace that is created." placeholder:"NAME"`
 	KeyTerms  `embed:""`
 }
 
 // TenantKey is a workspace key from the operator.
-type TenantKey struct {
+type TenantKey struct { //nolint:revive // as above
 	IssuedKey
 	Created bool `json:"created" doc:"The workspace is new. If not, it may be one that somebody made for themselves."`
 }

@@ -173,7 +173,7 @@ func TestSecretsAndEmailsStayWhereTheyBelong(t *testing.T) {
 			ana.refused(problem.BadRequest, acceptInvite, fmt.Sprintf(`{"token":[%q]}`, invite.Token))
 			contains(t, ana.ok("GET /audit", "").body, "ana@people.example")
 			app := replica.with(s.issue("/service/app"))
-			same(t, "the check", app.verdictAfter(ana.ok("PATCH /workspace", `{"logoUrl":"https://logos.example/a"}`), jwt.bearer, "acme", "corbel:runs:read"), "allowed")
+			same(t, "the check", app.verdictAfter(ana.ok("PATCH /workspace", `{"logoUrl":"https://logos.example/a"}`), jwt.bearer, "corbel:runs:read"), "allowed")
 
 			secrets := []string{internalToken, robot.bearer, key.bearer, invite.Token, ana.bearer, jwt.bearer}
 			for _, secret := range secrets[1:4] {

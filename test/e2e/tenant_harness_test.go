@@ -282,11 +282,11 @@ func (v visitor) may() string {
 	return strings.Join(slices.DeleteFunc(operations, func(name string) bool { return !results[name].Allowed }), " ")
 }
 
-// verdictAfter is verdict, from a state that has a write of the tenant API.
-func (c *client) verdictAfter(write reply, jwt, workspace, operation string) string {
+// verdictAfter is the verdict in the workspace acme, from a state that has a write of the tenant API.
+func (c *client) verdictAfter(write reply, jwt, operation string) string {
 	c.t.Helper()
 	c.reach(write.header.Get(route.VersionHeader))
-	return c.verdict(jwt, "domain:"+workspace, operation)
+	return c.verdict(jwt, "domain:acme", operation)
 }
 
 func same[T comparable](t *testing.T, what string, got, want T) {

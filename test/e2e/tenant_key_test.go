@@ -14,10 +14,15 @@ import (
 
 func TestAKeyIsNeverMoreThanItsMaker(t *testing.T) {
 	t.Parallel()
-	s := serveTenants(t)
+	t.Run("with the index", func(t *testing.T) { aKeyIsNeverMoreThanItsMaker(t) })
+	t.Run("without", func(t *testing.T) { aKeyIsNeverMoreThanItsMaker(t, "--no-index") })
+}
+
+func aKeyIsNeverMoreThanItsMaker(t *testing.T, flags ...string) {
+	s := serveTenants(t, flags...)
 	s.apply(docsApp)
 	s.trust()
-	replica, ana := s.addReplica("r").with(s.issue("/service/app")), s.person("ana").founds("acme")
+	replica, ana := s.addReplica("r", flags...).with(s.issue("/service/app")), s.person("ana").founds("acme")
 	ben := ana.admits(s.person("ben"), iam.Admin)
 	ben.founds("other")
 	for scopes, want := range map[string]string{
@@ -42,7 +47,7 @@ func TestAKeyIsNeverMoreThanItsMaker(t *testing.T) {
 	childJWT := child.exchanged()
 	revocation := ana.ok("DELETE /keys/"+doomed.keyID, "")
 	for _, v := range []visitor{doomedJWT, childJWT} {
-		same(t, "a revoked key's JWT", replica.verdictAfter(revocation, v.bearer, "acme", "app:docs:view"), "credential_invalid")
+		same(t, "a revoked key's JWT", replica.verdictAfter(revocation, v.bearer, "app:docs:view"), "credential_invalid")
 		v.ended()
 	}
 	child.ended()
@@ -50,7 +55,7 @@ func TestAKeyIsNeverMoreThanItsMaker(t *testing.T) {
 
 	demotion := ana.ok("PATCH /members/"+ben.subject, roleOf(iam.Viewer))
 	personal.is("acme viewer")
-	same(t, "a demoted maker's JWT", replica.verdictAfter(demotion, jwt.bearer, "acme", "app:docs:edit"), "no_grant")
+	same(t, "a demoted maker's JWT", replica.verdictAfter(demotion, jwt.bearer, "app:docs:edit"), "no_grant")
 	lacks(t, "a viewer's list of keys", ben.ok("GET /keys", "").body, robot.keyID)
 	ben.refused(problem.NotFound, "DELETE /keys/"+robot.keyID, "")
 	ben.refused(problem.NotFound, "POST /keys/"+robot.keyID+"/rotate", "")

@@ -151,56 +151,60 @@ func TestRacesAcrossVoters(t *testing.T) {
 	t.Parallel()
 	s := serveTenants(t)
 	voters := []*server{s.server, s.another("b").server, s.another("c").server}
+	anAdminRemains(s, voters)
+	aUseLimitHolds(s, voters)
+	anIDGoesToOne(s, voters)
+	aRevocationHoldsEverywhere(s, voters)
+}
 
-	t.Run("an admin remains", func(t *testing.T) {
-		type step func(by, other visitor) reply
-		steps := []step{
-			func(by, _ visitor) reply { return by.send("POST /workspace/leave", "") },
-			func(by, _ visitor) reply { return by.send("PATCH /members/"+by.subject, roleOf(iam.Viewer)) },
-			func(by, other visitor) reply { return by.send("DELETE /members/"+other.subject, "") },
-			func(by, other visitor) reply { return by.send("PATCH /members/"+other.subject, roleOf(iam.Member)) },
-		}
-		for round := range 24 {
-			id, step := fmt.Sprint("race", round), steps[round%len(steps)]
-			ana := s.person(id + "a").on(voters[round%3]).founds(id)
-			ben, robot := ana.admits(s.person(id+"b").on(voters[(round+1)%3]), iam.Admin), ana.key(`{"kind":"workspace"}`)
-			replies := atOnce(func() reply { return step(ana, ben) }, func() reply { return step(ben, ana) })
-			same(t, fmt.Sprint("successes of ", replies), successes(replies), 1)
-			same(t, "admins left", strings.Count(robot.ok("GET /members", "").body, `"role":"admin"`), 1)
-		}
-	})
+func anAdminRemains(s saas, voters []*server) {
+	type step func(by, other visitor) reply
+	steps := []step{
+		func(by, _ visitor) reply { return by.send("POST /workspace/leave", "") },
+		func(by, _ visitor) reply { return by.send("PATCH /members/"+by.subject, roleOf(iam.Viewer)) },
+		func(by, other visitor) reply { return by.send("DELETE /members/"+other.subject, "") },
+		func(by, other visitor) reply { return by.send("PATCH /members/"+other.subject, roleOf(iam.Member)) },
+	}
+	for round := range 24 {
+		id, step := fmt.Sprint("race", round), steps[round%len(steps)]
+		ana := s.person(id + "a").on(voters[round%3]).founds(id)
+		ben, robot := ana.admits(s.person(id+"b").on(voters[(round+1)%3]), iam.Admin), ana.key(`{"kind":"workspace"}`)
+		replies := atOnce(func() reply { return step(ana, ben) }, func() reply { return step(ben, ana) })
+		same(s.t, fmt.Sprint("successes of ", replies), successes(replies), 1)
+		same(s.t, "admins left", strings.Count(robot.ok("GET /members", "").body, `"role":"admin"`), 1)
+	}
+}
 
-	t.Run("a use limit holds", func(t *testing.T) {
-		ana := s.person("ana").founds("limited")
-		invite := answer[tenant.IssuedInvite](ana, "POST /invites", `{"role":"member","maxUses":5}`)
-		var accepts []func() reply
-		for i := range 18 {
-			v := s.person(fmt.Sprint("guest", i)).on(voters[i%3])
-			v.is("none")
-			accepts = append(accepts, func() reply { return v.send(acceptInvite, tokenOf(invite)) })
-		}
-		replies := atOnce(accepts...)
-		same(t, "acceptances", successes(replies), 5)
-		same(t, "other refusals", slices.IndexFunc(replies, func(r reply) bool { return r.refusal() != "" && r.refusal() != problem.NotFound }), -1)
-		same(t, "members", len(allPages[tenant.Member](ana, "/members")), 6)
-	})
+func aUseLimitHolds(s saas, voters []*server) {
+	ana := s.person("ana").founds("limited")
+	invite := answer[tenant.IssuedInvite](ana, "POST /invites", `{"role":"member","maxUses":5}`)
+	var accepts []func() reply
+	for i := range 18 {
+		v := s.person(fmt.Sprint("guest", i)).on(voters[i%3])
+		v.is("none")
+		accepts = append(accepts, func() reply { return v.send(acceptInvite, tokenOf(invite)) })
+	}
+	replies := atOnce(accepts...)
+	same(s.t, "acceptances", successes(replies), 5)
+	same(s.t, "other refusals", slices.IndexFunc(replies, func(r reply) bool { return r.refusal() != "" && r.refusal() != problem.NotFound }), -1)
+	same(s.t, "members", len(allPages[tenant.Member](ana, "/members")), 6)
+}
 
-	t.Run("an id goes to one", func(t *testing.T) {
-		var creations []func() reply
-		for i, voter := range voters {
-			v := s.person(fmt.Sprint("founder", i)).on(voter)
-			creations = append(creations, func() reply { return v.send("POST /workspaces", `{"name":"x","id":"wanted"}`) })
-		}
-		same(t, "founders", successes(atOnce(creations...)), 1)
-	})
+func anIDGoesToOne(s saas, voters []*server) {
+	var creations []func() reply
+	for i, voter := range voters {
+		v := s.person(fmt.Sprint("founder", i)).on(voter)
+		creations = append(creations, func() reply { return v.send("POST /workspaces", `{"name":"x","id":"wanted"}`) })
+	}
+	same(s.t, "founders", successes(atOnce(creations...)), 1)
+}
 
-	t.Run("a revocation holds everywhere at once", func(t *testing.T) {
-		ana := s.person("ana").founds("keyed")
-		for round := range 6 {
-			key := ana.on(voters[round%3]).key("").on(voters[(round+1)%3])
-			key.is("keyed admin")
-			ana.on(voters[(round+2)%3]).ok("DELETE /keys/"+key.keyID, "")
-			key.ended()
-		}
-	})
+func aRevocationHoldsEverywhere(s saas, voters []*server) {
+	ana := s.person("ana").founds("keyed")
+	for round := range 6 {
+		key := ana.on(voters[round%3]).key("").on(voters[(round+1)%3])
+		key.is("keyed admin")
+		ana.on(voters[(round+2)%3]).ok("DELETE /keys/"+key.keyID, "")
+		key.ended()
+	}
 }

@@ -42,13 +42,13 @@ func TestAWorkspaceFromStartToEnd(t *testing.T) {
 	ben = ben.in("acme")
 	key, robot, invite := ben.key(""), ana.key(`{"kind":"workspace"}`), ana.invites(iam.Viewer)
 	jwt := ben.exchanged().bearer
-	same(t, "a member on a replica", replica.verdictAfter(joining, jwt, "acme", "corbel:runs:submit"), "allowed")
+	same(t, "a member on a replica", replica.verdictAfter(joining, jwt, "corbel:runs:submit"), "allowed")
 	replica.expect("allowed", jwt, "domain:acme", "app:docs:edit")
 	replica.expect("no_grant", jwt, "domain:acme", "app:billing:edit")
 	replica.expect("no_grant", jwt, "domain:third", "app:docs:view")
 
 	deletion := ana.ok("DELETE /workspace", "")
-	same(t, "after the deletion", replica.verdictAfter(deletion, jwt, "acme", "app:docs:view"), "no_grant")
+	same(t, "after the deletion", replica.verdictAfter(deletion, jwt, "app:docs:view"), "no_grant")
 	key.ended()
 	robot.ended()
 	ben.refused(problem.NotFound, acceptInvite, tokenOf(invite))

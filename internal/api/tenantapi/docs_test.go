@@ -46,9 +46,10 @@ func TestTheTablesInTheDocs(t *testing.T) {
 		role, op, _ := strings.Cut(strings.TrimSpace(line), " "+iam.OwnService+":")
 		added[iam.WorkspaceRole(role)] = append(added[iam.WorkspaceRole(role)], "`"+op+"`")
 	}
-	roles := "| Role | Adds, each after `corbel:` |\n| --- | --- |\n"
+	var roles strings.Builder
+	roles.WriteString("| Role | Adds, each after `corbel:` |\n| --- | --- |\n")
 	for _, role := range iam.WorkspaceRoles {
-		roles += fmt.Sprintf("| `%s` | %s |\n", role, strings.Join(slices.Sorted(slices.Values(added[role])), ", "))
+		fmt.Fprintf(&roles, "| `%s` | %s |\n", role, strings.Join(slices.Sorted(slices.Values(added[role])), ", "))
 	}
 
 	var operations strings.Builder
@@ -62,7 +63,7 @@ func TestTheTablesInTheDocs(t *testing.T) {
 	}
 
 	page := string(testkit.Must(os.ReadFile(manual)))
-	for mark, table := range map[string]string{"<!-- roles -->\n": roles, "<!-- operations -->\n": operations.String()} {
+	for mark, table := range map[string]string{"<!-- roles -->\n": roles.String(), "<!-- operations -->\n": operations.String()} {
 		before, rest, _ := strings.Cut(page, mark)
 		_, after, found := strings.Cut(rest, "<!-- end -->")
 		if !found {
