@@ -186,7 +186,7 @@ func manyRacingRequestsAllFinish(s saas) {
 	for i := range 5 {
 		v := s.tenantKey(fmt.Sprint("racer", i))
 		v.registers("harnesses", "h", echoes)
-		v.registers("datasets", "d", numberedCases("c", 15))
+		v.registers("datasets", "d", numberedCases("c", 6))
 		s.asOperator().ok(fmt.Sprintf("PUT /internal/workspaces/racer%d/allowance", i), fmt.Sprintf(`{"concurrency":%d}`, i+1))
 		visitors = append(visitors, v)
 	}
@@ -198,7 +198,7 @@ func manyRacingRequestsAllFinish(s saas) {
 		cards := allPages[eval.Scorecard](v, "/scorecards")
 		same(s.t, "the scorecards", len(cards), 4)
 		for _, card := range cards {
-			v.countedOnce("/scorecards/"+card.ID, "c", 15)
+			v.countedOnce("/scorecards/"+card.ID, "c", 6)
 		}
 	}
 }

@@ -236,13 +236,15 @@ func TestATenantsAddressesDoNotReachLoopback(t *testing.T) {
 	inside := newMockSite(t, func(w http.ResponseWriter, _ *http.Request, _ string) { fmt.Fprint(w, `{"output":"reached"}`) })
 	acme := serveTenants(t).tenantKey("acme")
 	acme.registers("harnesses", "echo", echoes)
+	acme.registers("harnesses", "job", commands("true"), `"image":"busybox"`)
 	for i, url := range []string{inside.URL, strings.Replace(inside.URL, "127.0.0.1", "localhost", 1)} {
 		id := fmt.Sprint("inside", i)
 		acme.registers("harnesses", id, postsTo(url))
 		acme.registers("judges", id, fmt.Sprintf(`"kind":"model","model":"m","baseUrl":%q`, url))
-		for _, run := range []eval.Run{acme.runs(id, onTask("x")), acme.runs("echo", using("judge", id), onTask("x"))} {
-			erred(t, run, "--egress-allow")
-		}
+		acme.registers("runtimes", id, fmt.Sprintf(`"kind":%q,"address":%q`, []string{"nomad", "k8s"}[i], url))
+		erred(t, acme.runs(id, onTask("x")), "--egress-allow")
+		erred(t, acme.runs("echo", using("judge", id), onTask("x")), "--egress-allow")
+		erred(t, acme.runs("job", using("runtime", id), onTask("x")), "--egress-allow")
 	}
 	same(t, "the requests that arrived", len(inside.seen()), 0)
 }

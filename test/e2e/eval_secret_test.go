@@ -115,3 +115,25 @@ func TestASecretGoesOnlyWhereItIsBound(t *testing.T) {
 		contains(t, ana.refused(problem.NotPermitted, "POST /runs", objectOf(using("harness", "echo"), using("runtime", name), onTask("x"))), "not bound to")
 	}
 }
+
+func TestAClustersCredentialGoesToItsAddressAndIntoNoJob(t *testing.T) {
+	t.Parallel()
+	const token = "a-clusters-token"
+	cluster := newMockSite(t, func(w http.ResponseWriter, r *http.Request, _ string) {
+		http.Error(w, "denied to "+r.Header.Get("X-Nomad-Token"), http.StatusForbidden)
+	})
+	acme := serveTenants(t, toMocks).tenantKey("acme")
+	acme.ok("PUT /secrets/token", fmt.Sprintf(`{"value":%q,"hosts":[%q]}`, token, cluster.URL))
+	pin := acme.registers("runtimes", "lab", fmt.Sprintf(`"kind":"nomad","address":%q,"credentialSecret":"token"`, cluster.URL)).Pin
+	acme.registers("harnesses", "h", commands("env"), `"image":"the-agents-image"`)
+	run := acme.runs("h", using("runtime", "lab"), onTask("x"))
+	erred(t, run, "denied to")
+	same(t, "the pin", *run.Runtime, pin)
+	var bodies string
+	for _, request := range cluster.seen() {
+		same(t, "the token", request.header.Get("X-Nomad-Token"), token)
+		bodies += request.body
+	}
+	contains(t, bodies, "the-agents-image")
+	lacks(t, "the job or the error", bodies+run.Error, token)
+}
