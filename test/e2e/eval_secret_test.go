@@ -129,11 +129,11 @@ func TestAClustersCredentialGoesToItsAddressAndIntoNoJob(t *testing.T) {
 	run := acme.runs("h", using("runtime", "lab"), onTask("x"))
 	erred(t, run, "denied to")
 	same(t, "the pin", *run.Runtime, pin)
-	var bodies string
+	var bodies strings.Builder
 	for _, request := range cluster.seen() {
 		same(t, "the token", request.header.Get("X-Nomad-Token"), token)
-		bodies += request.body
+		bodies.WriteString(request.body)
 	}
-	contains(t, bodies, "the-agents-image")
-	lacks(t, "the job or the error", bodies+run.Error, token)
+	contains(t, bodies.String(), "the-agents-image")
+	lacks(t, "the job or the error", bodies.String()+run.Error, token)
 }
