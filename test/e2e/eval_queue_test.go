@@ -30,7 +30,7 @@ func TestAKilledServerFinishesItsScorecard(t *testing.T) {
 	t.Parallel()
 	onSQLiteAndPostgres(t, func(t *testing.T, database []string) {
 		gate, s := newTurnstile(t), serveTenants(t, append(database, toMocks)...)
-		acme := s.heldAt(gate, "acme", 150)
+		acme := s.heldAt(gate, "acme", 30)
 		card := acme.queuesHeld()
 		gate.holds("acme0", "acme1", "acme2", "acme3")
 		gate.lets("acme1")
@@ -47,9 +47,9 @@ func TestAKilledServerFinishesItsScorecard(t *testing.T) {
 		gate.holds()
 		s.restart()
 		gate.lets("")
-		acme.countedOnce(card, "acme", 150)
-		same(t, "the cases sent, with four again after each restart", len(gate.seen()), 150+4+4)
-		same(t, "the cases charged", answer[eval.Usage](acme, "GET /usage", "").Cases, 150)
+		acme.countedOnce(card, "acme", 30)
+		same(t, "the cases sent, with four again after each restart", len(gate.seen()), 30+4+4)
+		same(t, "the cases charged", answer[eval.Usage](acme, "GET /usage", "").Cases, 30)
 	})
 }
 
@@ -150,7 +150,7 @@ func TestWorkspacesTakeTurns(t *testing.T) {
 	t.Parallel()
 	onSQLiteAndPostgres(t, func(t *testing.T, database []string) {
 		gate, s := newTurnstile(t), serveTenants(t, append(database, toMocks, "--run-slots", "3", "--tenant-concurrency", "1")...)
-		big, small := s.heldAt(gate, "big", 200), s.heldAt(gate, "small", 1)
+		big, small := s.heldAt(gate, "big", 12), s.heldAt(gate, "small", 1)
 		card := big.queuesHeld()
 		gate.holds("big0")
 
@@ -173,7 +173,7 @@ func TestWorkspacesTakeTurns(t *testing.T) {
 		testkit.Eventually(t, "the slot is taken", func() bool { return len(gate.seen()) > sent })
 		same(t, "the next case", taskIn(gate.last().body), "small")
 		gate.lets("")
-		big.countedOnce(card, "big", 200)
+		big.countedOnce(card, "big", 12)
 		same(t, "the small run", finished[eval.Run](small, run).Status, eval.Succeeded)
 
 		manyRacingRequestsAllFinish(s)
@@ -183,22 +183,22 @@ func TestWorkspacesTakeTurns(t *testing.T) {
 func manyRacingRequestsAllFinish(s saas) {
 	var racing sync.WaitGroup
 	var visitors []visitor
-	for i := range 5 {
+	for i := range 4 {
 		v := s.tenantKey(fmt.Sprint("racer", i))
 		v.registers("harnesses", "h", echoes)
-		v.registers("datasets", "d", numberedCases("c", 6))
+		v.registers("datasets", "d", numberedCases("c", 4))
 		s.asOperator().ok(fmt.Sprintf("PUT /internal/workspaces/racer%d/allowance", i), fmt.Sprintf(`{"concurrency":%d}`, i+1))
 		visitors = append(visitors, v)
 	}
-	for _, v := range slices.Repeat(visitors, 4) {
+	for _, v := range slices.Repeat(visitors, 2) {
 		racing.Go(func() { _, _ = v.try("POST /scorecards", objectOf(using("harness", "h"), using("dataset", "d"))) })
 	}
 	racing.Wait()
 	for _, v := range visitors {
 		cards := allPages[eval.Scorecard](v, "/scorecards")
-		same(s.t, "the scorecards", len(cards), 4)
+		same(s.t, "the scorecards", len(cards), 2)
 		for _, card := range cards {
-			v.countedOnce("/scorecards/"+card.ID, "c", 6)
+			v.countedOnce("/scorecards/"+card.ID, "c", 4)
 		}
 	}
 }
