@@ -40,6 +40,7 @@ type Console struct {
 	base     string
 	secure   bool
 	pages    func() map[string]*template.Template
+	origins  *http.CrossOriginProtection
 	renewals singleflight.Group
 	mux      route.Mux
 }
@@ -50,6 +51,9 @@ const root = "/console"
 func (c *Console) Register(public, internal route.Mux) {
 	site, _ := url.Parse(c.URL) // it has been checked
 	c.base, c.secure, c.mux, c.pages = site.EscapedPath()+root, site.Scheme == "https", public, sync.OnceValue(c.parse)
+	// A proxy may pass on another Host than the browser's.
+	c.origins = http.NewCrossOriginProtection()
+	_ = c.origins.AddTrustedOrigin(site.Scheme + "://" + site.Host) // it has been checked
 	for _, path := range []string{"/{$}", root} {
 		public.Handle("GET "+path, http.RedirectHandler(c.base+"/", http.StatusSeeOther))
 	}
@@ -95,7 +99,9 @@ func (c *Console) route(pattern string, who audience, handle func(*visit) error)
 		}
 		v := &visit{Console: c, Call: call, ctx: call.R.Context()}
 		var err error
-		if who == signedIn {
+		if c.origins.Check(v.R) != nil {
+			err = errForged
+		} else if who == signedIn {
 			err = v.admit()
 		}
 		if err == nil && method == http.MethodPost {

@@ -38,7 +38,7 @@ var formats = template.FuncMap{
 	"words":    func(name string) string { return strings.ToLower(strings.Join(wordsOf.FindAllString(name, -1), " ")) },
 	"join":     strings.Join,
 	"list":     func(items ...string) []string { return items },
-	"pair":     func(v visitor, value any) part { return part{v, value} },
+	"pair":     func(v helpers, value any) part { return part{v, value} },
 }
 
 var wordsOf = regexp.MustCompile(`.[^A-Z]*`)
@@ -46,12 +46,9 @@ var wordsOf = regexp.MustCompile(`.[^A-Z]*`)
 // hues is the number of colours that the style sheet has for avatars.
 const hues = 6
 
-// visitor is a view of any data.
-type visitor interface{ Notice() string }
-
 // part gives a shared template both the visit and a value of its own.
 type part struct {
-	V     visitor
+	V     helpers
 	Value any
 }
 

@@ -65,9 +65,19 @@ func (v *visit) Rotates(key tenant.Key, among []tenant.Key) bool {
 	return key.Active && theirs && !slices.ContainsFunc(among, func(other tenant.Key) bool { return other.Replaces == key.ID })
 }
 
+type secretList struct {
+	route.Listing[eval.Secret]
+	// Edited fills the form. It is what is stored, so that a link cannot propose where a secret goes.
+	Edited eval.Secret
+}
+
 func (c *Console) addSecrets() {
-	list := page(c, inWorkspace+"/secrets", "secrets", func(v *visit) (route.Listing[eval.Secret], error) {
-		return call(v, tenantapi.ListSecrets, v.paging())
+	list := page(c, inWorkspace+"/secrets", "secrets", func(v *visit) (s secretList, err error) {
+		s.Listing, err = call(v, tenantapi.ListSecrets, v.paging())
+		if i := slices.IndexFunc(s.Items, func(secret eval.Secret) bool { return secret.Name == v.Asked("edit") }); i >= 0 {
+			s.Edited = s.Items[i]
+		}
+		return s, err
 	})
 	c.action(inWorkspace+"/secrets", list, func(v *visit) error {
 		if name := v.Field("delete"); name != "" {

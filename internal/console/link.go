@@ -61,6 +61,9 @@ func (v *visit) followLink() error {
 	if v.R.Method == http.MethodHead {
 		return nil // something is looking at the link, and must not use it up
 	}
+	if err := v.requireTab(); err != nil {
+		return err
+	}
 	r, err := links.swap(v.ctx, v.Tenants.Vault, v.Field("token"), nil)
 	if err != nil || r == nil {
 		return cmp.Or(err, errSignIn("this link has been used, or has run out. Make another with: corbel login-link"))

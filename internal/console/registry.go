@@ -67,11 +67,11 @@ func addRegistry[S spec.Spec](c *Console, r tenantapi.Registry[S], about, exampl
 
 	// No id is "-", so this is no spec's page.
 	form := page(c, path+"/-/new", "register", func(v *visit) (registration, error) {
-		f := registration{k, cmp.Or(v.Field("spec"), example)}
+		f := registration{k, cmp.Or(typed(v.R.PostFormValue("spec")), example)}
 		if err := v.require(r.Register.Operation); err != nil || v.Problem != nil {
 			return f, err
 		}
-		if from := v.R.URL.Query().Get("from"); from != "" && v.R.Method == http.MethodGet {
+		if from := v.Asked("from"); from != "" && v.R.Method == http.MethodGet {
 			value, err := call(v, r.Get, spec.ParseRef(from))
 			f.Text = indented(value)
 			return f, err

@@ -16,12 +16,6 @@ import (
 //go:embed templates assets
 var files embed.FS
 
-// view is what a template is given.
-type view[Data any] struct {
-	*visit
-	Data Data
-}
-
 // parse returns a template for each page, with the parts that all share.
 func (c *Console) parse() map[string]*template.Template {
 	shared := template.Must(template.New("").Option("missingkey=zero").Funcs(formats).Funcs(template.FuncMap{
@@ -39,7 +33,7 @@ func (c *Console) parse() map[string]*template.Template {
 // render sends a page whole, or nothing.
 func render[Data any](v *visit, name string, data Data) error {
 	var page bytes.Buffer
-	if err := v.pages()[name].ExecuteTemplate(&page, "layout", view[Data]{v, data}); err != nil {
+	if err := v.pages()[name].ExecuteTemplate(&page, "layout", view[Data]{v, v.URL, v.By, v.Problem, v.Secret, v.CheckedSpec, v.CheckedFile, data}); err != nil {
 		return err
 	}
 	v.W.Header().Set("Content-Type", "text/html; charset=utf-8")

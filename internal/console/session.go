@@ -37,8 +37,10 @@ var sessions = tickets[session]{"console/sessions/", 7 * 24 * time.Hour}
 const (
 	// workingDay is how long a session lasts with no provider to ask again.
 	workingDay = 12 * time.Hour
-	// With a refresh token, the provider is asked as each token ends, but within these bounds.
-	minRenewal, maxRenewal = time.Minute, time.Hour
+	// With a refresh token, the provider is asked as each token ends, and at least this often.
+	maxRenewal = time.Hour
+	// maxNext leaves room in a cookie for the rest of an attempt.
+	maxNext = 1000
 )
 
 var errSignedOut = problem.New(problem.Unauthenticated, "you have not signed in")
@@ -60,6 +62,16 @@ func (v *visit) begin(s session, next string) error {
 	return v.redirect(v.base + within(next))
 }
 
+// end deletes the browser's session, if it has one, so that a copy of the cookie is of no use either.
+func (v *visit) end() error {
+	secret := v.cookie(sessionCookie)
+	_, err := sessions.swap(v.ctx, v.Tenants.Vault, secret, nil)
+	if err == nil && secret != "" {
+		v.setCookie(sessionCookie, "", -time.Second)
+	}
+	return err
+}
+
 type signedInEvent struct {
 	User     string `json:"user"`
 	Operator bool   `json:"operator,omitzero"`
@@ -67,7 +79,7 @@ type signedInEvent struct {
 
 // within returns next if that is the address of a page below the console's root, and else the root.
 func within(next string) string {
-	if u, err := url.ParseRequestURI(next); err == nil && u.Host == "" && u.Scheme == "" && path.Clean(u.Path) == u.Path && !strings.Contains(u.Path, `\`) {
+	if u, err := url.ParseRequestURI(next); err == nil && len(next) <= maxNext && next[0] == '/' && path.Clean(u.Path) == u.Path && !strings.Contains(u.Path, `\`) {
 		return u.RequestURI()
 	}
 	return "/"
@@ -108,7 +120,11 @@ func (v *visit) renew(ctx context.Context, secret string) error {
 		return err
 	}
 	token, err := client.TokenSource(oidc.ClientContext(ctx, jwks.Client), &oauth2.Token{RefreshToken: s.RefreshToken}).Token()
-	if refusal, ok := errors.AsType[*oauth2.RetrieveError](err); ok && refusal.Response.StatusCode < http.StatusInternalServerError {
+	if refusal, ok := errors.AsType[*oauth2.RetrieveError](err); ok && isFinal(refusal.Response.StatusCode) {
+		// Another voter may have just used the token, and renewed the session.
+		if since, err := sessions.read(ctx, v.Tenants.Vault, secret); err != nil || since != nil && since.RefreshToken != s.RefreshToken {
+			return err
+		}
 		return errSignedOut
 	} else if err != nil {
 		return errProviderDown
@@ -119,4 +135,9 @@ func (v *visit) renew(ctx context.Context, secret string) error {
 	}
 	_, err = sessions.swap(ctx, v.Tenants.Vault, secret, &next)
 	return err
+}
+
+// isFinal reports whether a provider's status means no, and not that it is busy or broken.
+func isFinal(status int) bool {
+	return status < http.StatusInternalServerError && status != http.StatusTooManyRequests
 }

@@ -29,11 +29,7 @@ func (c *Console) addSignIn() {
 	c.route("GET /callback", anyone, (*visit).finishSignIn)
 	c.route("GET /login/link", anyone, (*visit).followLink)
 	c.route("POST /logout", signedIn, func(v *visit) error {
-		_, err := sessions.swap(v.ctx, c.Tenants.Vault, v.cookie(sessionCookie), nil)
-		if err == nil {
-			v.setCookie(sessionCookie, "", -time.Second)
-		}
-		return v.finish(err, v.Link("login"), "signed-out")
+		return v.finish(v.end(), v.Link("login"), "signed-out")
 	})
 }
 
@@ -71,7 +67,7 @@ func (v *visit) StartLink() string {
 // startSignIn sends the browser to the provider. Each attempt has a cookie of its own, so two tabs can sign in at once.
 func (v *visit) startSignIn() error {
 	client, err := v.client(v.ctx)
-	if err != nil {
+	if err := cmp.Or(v.requireTab(), err); err != nil {
 		return err
 	}
 	state, verifier := rand.Text(), oauth2.GenerateVerifier()
@@ -81,6 +77,14 @@ func (v *visit) startSignIn() error {
 		options = append(options, oauth2.SetAuthURLParam("prompt", "login"))
 	}
 	return v.redirect(client.AuthCodeURL(state, options...))
+}
+
+// requireTab refuses what a page loads by itself, such as a logo, so that it signs nobody in.
+func (v *visit) requireTab() error {
+	if cmp.Or(v.R.Header.Get("Sec-Fetch-Dest"), "document") != "document" {
+		return errSignIn("open this address in a tab of its own")
+	}
+	return nil
 }
 
 func errSignIn(why string) error { return problem.New(problem.NotPermitted, "signing in failed: "+why) }
@@ -125,7 +129,9 @@ func (v *visit) sessionOf(ctx context.Context, token *oauth2.Token) (session, er
 	sitting, err := v.Tenants.SignIn(ctx, bearer, v.Tenants.Provider.Profile(idToken).Email, tenantapi.Address(v.R))
 	s := session{Sitting: sitting, Until: time.Now().Add(workingDay), RefreshToken: token.RefreshToken}
 	if s.RefreshToken != "" {
-		s.Until = time.Now().Add(min(maxRenewal, max(minRenewal, time.Until(token.Expiry))))
+		if s.Until = time.Now().Add(maxRenewal); !token.Expiry.IsZero() && token.Expiry.Before(s.Until) {
+			s.Until = token.Expiry
+		}
 	}
 	return s, err
 }

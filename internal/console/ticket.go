@@ -81,6 +81,10 @@ var errNoTicket = errors.New("no such ticket")
 // swap replaces what a secret stands for, or with nil ends it, and returns what
 // it stood for. Of two who end it at once, only one gets that.
 func (k tickets[T]) swap(ctx context.Context, vault *secrets.Vault, secret string, next *T) (was *T, _ error) {
+	// Anyone can send a wrong secret, which must not cost a turn at writing.
+	if found, err := k.read(ctx, vault, secret); err != nil || found == nil {
+		return nil, err
+	}
 	place, ok := k.place(vault, secret)
 	if !ok {
 		return nil, nil

@@ -22,7 +22,7 @@ import (
 	"github.com/corbel-iam/corbel/internal/tenant"
 )
 
-// visit is one request. Templates see its exported fields and methods.
+// visit is one request.
 type visit struct {
 	*Console
 	*route.Call
@@ -53,7 +53,7 @@ func (v *visit) admit() (err error) {
 		return err
 	}
 	// The API falls back on another workspace, but a page never does.
-	if v.By = by; named != "" && by.Stale {
+	if v.By = by; named != "" && named != by.WorkspaceID() {
 		return errNoPage
 	}
 	if by.Stale = false; named != "" && named != v.cookie(workspaceCookie) && v.R.Header.Get("Sec-Fetch-Mode") == "navigate" {
@@ -65,16 +65,11 @@ func (v *visit) admit() (err error) {
 // maxFormBytes bounds a form with no file of cases.
 const maxFormBytes = 4 << 20
 
-var (
-	sameOrigin = http.NewCrossOriginProtection()
-	errForged  = problem.New(problem.NotPermitted, "this form is from another site, or from before you signed in again, so nothing was changed: go back, reload the page, and send it again")
-)
+var errForged = problem.New(problem.NotPermitted, "this form is from another site, or from before you signed in again, so nothing was changed: go back, reload the page, and send it again")
 
 // readForm reads a form, if it is one that the console drew for this session.
 func (v *visit) readForm() (release func(), err error) {
-	if release = func() {}; sameOrigin.Check(v.R) != nil {
-		return release, errForged
-	}
+	release = func() {}
 	if !strings.HasSuffix(v.R.Pattern, uploadPath) {
 		v.R.Body = http.MaxBytesReader(v.W, v.R.Body, maxFormBytes)
 	} else if release, err = v.Uploads.Admit(v.Call); err != nil {
@@ -97,9 +92,20 @@ func (v *visit) readForm() (release func(), err error) {
 // CSRF is the token that each form carries.
 func (v *visit) CSRF() string { return v.session.CSRF }
 
-// Field returns what was typed in a field of the form that was sent, or else its value in the address.
+// Field returns what was typed in a field. A form that was posted takes nothing
+// from the address, or a link could change what its buttons do.
 func (v *visit) Field(name string) string {
-	return strings.ToValidUTF8(strings.ReplaceAll(v.R.FormValue(name), "\r\n", "\n"), "\uFFFD")
+	if v.R.Method == http.MethodPost {
+		return typed(v.R.PostFormValue(name))
+	}
+	return v.Asked(name)
+}
+
+// Asked returns a parameter of the address.
+func (v *visit) Asked(name string) string { return typed(v.R.URL.Query().Get(name)) }
+
+func typed(text string) string {
+	return strings.ToValidUTF8(strings.ReplaceAll(text, "\r\n", "\n"), "\uFFFD")
 }
 
 // Kept is Field for a form that comes back refused, and else a default.
@@ -139,7 +145,7 @@ func (v *visit) file(field string) (name string, data []byte, _ error) {
 const pageSize = 50
 
 func (v *visit) paging() route.Paging {
-	return route.Paging{Limit: pageSize, Cursor: v.R.URL.Query().Get("cursor")}
+	return route.Paging{Limit: pageSize, Cursor: v.Asked("cursor")}
 }
 
 // Link returns the address of a page, from the parts of its path.
@@ -182,6 +188,14 @@ func (v *visit) finish(err error, address, done string) error {
 	return v.redirect(address + "?done=" + done)
 }
 
+// forward goes to another page, which says what this one would have said was done.
+func (v *visit) forward(address string) error {
+	if v.Notice() == "" {
+		return v.redirect(address)
+	}
+	return v.finish(nil, address, v.Asked("done"))
+}
+
 // notices is what a page can say was done. The address gives only the key, so a link cannot put words there.
 var notices = map[string]string{
 	"saved": "Saved.", "deleted": "Deleted.", "removed": "The member was removed, with their keys and invites.",
@@ -190,7 +204,7 @@ var notices = map[string]string{
 }
 
 // Notice returns what was just done, or "".
-func (v *visit) Notice() string { return notices[v.R.URL.Query().Get("done")] }
+func (v *visit) Notice() string { return notices[v.Asked("done")] }
 
 // Can reports whether the visitor may call an operation of the tenant API, by its name.
 func (v *visit) Can(name string) (bool, error) {
@@ -216,7 +230,9 @@ func (v *visit) fail(err error) error {
 		if v.R.Method == http.MethodGet {
 			next = "?next=" + url.QueryEscape(strings.TrimPrefix(v.R.URL.RequestURI(), root))
 		}
-		v.setCookie(sessionCookie, "", -time.Second)
+		if err := v.end(); err != nil {
+			return err
+		}
 		return v.redirect(v.Link("login") + next)
 	}
 	v.Problem = p

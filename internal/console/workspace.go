@@ -19,9 +19,9 @@ const inWorkspace = "/w/{workspace}"
 func (c *Console) addWorkspaces() {
 	c.route("GET /{$}", signedIn, func(v *visit) error {
 		if v.By.Workspace == nil {
-			return v.redirect(v.Link("new") + v.With("done", v.Field("done")))
+			return v.forward(v.Link("new"))
 		}
-		return v.redirect(v.In() + strings.TrimSuffix(v.With("done", v.Field("done")), "?"))
+		return v.forward(v.In())
 	})
 	create := page(c, "/new", "new", func(*visit) (tenant.None, error) { return tenant.None{}, nil })
 	c.action("/new", create, func(v *visit) error {
@@ -54,7 +54,7 @@ type overview struct {
 
 func loadOverview(v *visit) (o overview, err error) {
 	if !v.Offers(tenantapi.GetUsage.Operation) || !v.Tenants.Content.Shared() {
-		return o, v.redirect(v.In("members") + strings.TrimSuffix(v.With("done", v.Field("done")), "?"))
+		return o, v.forward(v.In("members"))
 	}
 	if o.Usage, err = call(v, tenantapi.GetUsage, tenant.None{}); err != nil {
 		return o, err

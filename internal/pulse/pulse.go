@@ -20,6 +20,8 @@ const (
 	Window = 10 * time.Minute
 
 	maxClasses, maxCodes, maxText = 64, 32, 100
+	// maxCount is as far as a float64 counts by ones.
+	maxCount = 1 << 53
 )
 
 // Pulse is one node's state at one moment.
@@ -45,6 +47,10 @@ func (c Counts) Refusals() (sum float64) {
 		sum += n
 	}
 	return sum
+}
+
+func (c Counts) negative() bool {
+	return slices.Min(slices.AppendSeq([]float64{c.Allowed, c.Denied}, maps.Values(c.Refused))) < 0
 }
 
 // Plus returns c with so many times other added.
@@ -99,7 +105,7 @@ type history struct {
 	totals  map[string]Counts
 }
 
-// Add takes a node's pulse. A replica is not trusted, so one that is too large or too soon is dropped.
+// Add takes a node's pulse. A replica is not trusted, so one that is out of bounds or too soon is dropped.
 func (b *Board) Add(node string, p Pulse, at time.Time) {
 	if !p.bounded() {
 		return
@@ -116,7 +122,7 @@ func (b *Board) Add(node string, p Pulse, at time.Time) {
 	}
 	for class, total := range totals {
 		gained := total.Plus(h.totals[class], -1)
-		if gained.Allowed < 0 || gained.Denied < 0 || slices.ContainsFunc(slices.Collect(maps.Values(gained.Refused)), func(n float64) bool { return n < 0 }) {
+		if gained.negative() {
 			gained = total // it has restarted
 		}
 		p.Classes[class] = gained
@@ -130,11 +136,14 @@ func (b *Board) Add(node string, p Pulse, at time.Time) {
 
 func (p Pulse) bounded() bool {
 	for class, counts := range p.Classes {
+		if counts.Allowed+counts.Denied+counts.Refusals() > maxCount || counts.negative() {
+			return false
+		}
 		if len(class) > maxText || len(counts.Refused) > maxCodes || len(strings.Join(slices.Collect(maps.Keys(counts.Refused)), "")) > maxCodes*maxText {
 			return false
 		}
 	}
-	return len(p.Classes) <= maxClasses && len(p.Release) <= maxText
+	return len(p.Classes) <= maxClasses && len(p.Release) <= maxText && (p.LagMS == nil || *p.LagMS >= 0 && *p.LagMS <= maxCount)
 }
 
 // Samples returns each node's, the earliest first, by its SPIFFE ID.
