@@ -34,18 +34,7 @@ func (e *Evaluation) PrepareListings(ctx context.Context, runs int) (*load.Workl
 	if _, err := pass(ctx, t, t.QueueRun); err != nil {
 		return nil, err
 	}
-	if err := e.process.Stop(); err != nil {
-		return nil, err
-	}
-	db, err := sql.Open("sqlite", filepath.Join(e.path(""), "content.db"))
-	if err != nil {
-		return nil, err
-	}
-	_, err = db.ExecContext(ctx, copyRun, runs-1, pageOfRuns)
-	if err := errors.Join(err, db.Close()); err != nil {
-		return nil, err
-	}
-	if _, err := e.start(ctx); err != nil {
+	if err := e.multiplyRun(ctx, runs, func(*sql.DB) error { return nil }); err != nil {
 		return nil, err
 	}
 	var requests [][]byte
@@ -58,4 +47,21 @@ func (e *Evaluation) PrepareListings(ctx context.Context, runs int) (*load.Workl
 		}
 		return nil
 	}), nil
+}
+
+// multiplyRun stops the server, makes so many runs of its one, lets also add to the database, and starts it again.
+func (e *Evaluation) multiplyRun(ctx context.Context, runs int, also func(*sql.DB) error) error {
+	if err := e.process.Stop(); err != nil {
+		return err
+	}
+	db, err := sql.Open("sqlite", filepath.Join(e.path(""), "content.db"))
+	if err != nil {
+		return err
+	}
+	_, err = db.ExecContext(ctx, copyRun, runs-1, pageOfRuns)
+	if err := errors.Join(err, also(db), db.Close()); err != nil {
+		return err
+	}
+	_, err = e.start(ctx)
+	return err
 }
