@@ -57,13 +57,15 @@ func TestNodesRenewAndTheCARotatesWithOverlap(t *testing.T) {
 	s.fails("run corbel ca retire first", "ca", "rotate")
 	s.fails("give --now", "ca", "retire")
 	nodes := []*server{s, lasting}
-	var open []*client
+	var open, scraping []*client
 	for _, node := range nodes {
 		node.awaitOwn("the node has an SVID of the new root", func(m *svid.Material) bool { return len(m.SVID.Certificates) == 2 })
 		// Its bundle has only the old root.
 		c := node.with(forgotten)
 		c.expect("allowed", token, "system", list)
-		open = append(open, c)
+		scraper := node.with(forgotten)
+		scraper.ok(get, "/metrics", "")
+		open, scraping = append(open, c), append(scraping, scraper)
 	}
 	contains(t, renew(renewed), "Renewed")
 
@@ -76,6 +78,9 @@ func TestNodesRenewAndTheCARotatesWithOverlap(t *testing.T) {
 			r, err := open[i].try(post, check.CheckPath, question(token, "system"))
 			return err != nil || r.status == 403
 		})
+		if r, err := scraping[i].try(get, "/metrics", ""); err == nil && r.status != 403 {
+			t.Errorf("the old root's connection got %d from /metrics", r.status)
+		}
 	}
 }
 
