@@ -59,6 +59,11 @@ func TestNginxWithTwoReplicas(t *testing.T) {
 	s.apply(callerRecord("/service/nginx", `"class":"core","targets":["domain:acme"]`))
 	first, second := s.addReplica("first"), s.addReplica("second")
 	service := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		for name := range r.Header {
+			if strings.Contains(name, "Method") || strings.HasSuffix(name, "-Url") {
+				t.Errorf("the service got %s", name)
+			}
+		}
 		fmt.Fprintln(w, "served", r.Method, r.RequestURI, r.Header["X-Corbel-User"], r.Header["X-Corbel-Roles"], r.Header["X-Corbel-Target"], string(testkit.Must(io.ReadAll(r.Body))))
 	}))
 	defer service.Close()
@@ -77,6 +82,8 @@ func TestNginxWithTwoReplicas(t *testing.T) {
 		t.Helper()
 		expect(200, "POST /projects/web/servers?a=1 [milo] [member,reader] [project:web] a body", post, "/projects/web/servers?a=1", milo, "X-Corbel-User: ada")
 		expect(200, "GET /projects/web/servers [rhea]", get, "/projects/billing/../web/servers", rhea)
+		expect(200, "GET", get, "/projects/web/servers/7", rhea, "X-HTTP-Method-Override: DELETE", "X-HTTP-Method: DELETE", "X-Method-Override: DELETE",
+			"X-Original-URL: /projects/billing/servers", "X-Rewrite-URL: /projects/billing/servers")
 		expect(200, "[project:web-staging]", get, "/servers", milo, `OpenStack-Target: project="web-staging"`)
 		expect(403, "", http.MethodDelete, "/projects/web/servers/7?operation="+list, rhea)
 		expect(403, "", get, "/projects/billing/servers", milo, `OpenStack-Target: project="web"`)
@@ -85,6 +92,7 @@ func TestNginxWithTwoReplicas(t *testing.T) {
 		expect(401, "", get, "/projects/web/servers", "Authorization: Bearer "+issuer.Token(`{"sub":"milo","exp":1}`))
 		expect(400, "", get, "/servers", milo)
 		expect(400, "", get, "/projects/web/servers", milo, rhea)
+		expect(400, "", get, "/projects/web/servers", strings.Replace(milo, "Bearer ", "Bearer\t", 1), rhea)
 		expect(503, "", get, "/projects/lab/servers", milo) // outside the proxy's range
 		expect(404, "", get, "/_corbel", milo)
 	}

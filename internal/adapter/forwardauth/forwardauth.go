@@ -101,7 +101,8 @@ func (q *query) Parse([]byte) (_ *iam.Version, err error) {
 func credential(header http.Header) (token string, _ error) {
 	var tokens []string
 	for _, value := range header.Values("Authorization") {
-		bearer, _ := route.BearerToken(value) // another scheme is no token
+		// Another scheme is no token. A service may split the value at any white space.
+		bearer, _ := route.BearerToken(strings.Join(strings.Fields(value), " "))
 		tokens = append(tokens, bearer)
 	}
 	for _, other := range append(tokens, header.Values("X-Auth-Token")...) {
