@@ -234,8 +234,9 @@ func (r *WhereRequest) Answer(s *Session) ([]byte, error) {
 	page, paged := explain.Page{}, Paged{Version: s.Version, LagMS: LagMS(s.Lag)}
 	if e.Live() {
 		page, paged, err = s.page(&r.Paging, "where "+who.subject.Sub, func(search explain.Search) (explain.Page, error) { return search.Where(who.subject) })
-	} else {
-		paged.Reason = e.Decide(e.Locate(iam.System)[0], r.Operation).Reason
+	} else if paged.Reason = e.Decide(e.Locate(iam.System)[0], r.Operation).Reason; r.Cursor != "" && paged.Reason != decide.CredentialInvalid {
+		// An empty last page would pass the earlier ones off as the whole listing.
+		err = problem.New(problem.Conflict, "the subject has lost all access since the first page: start the listing again")
 	}
 	if err := cmp.Or(err, s.handler.auditDisagreement(x, &who)); err != nil {
 		return nil, err

@@ -98,6 +98,12 @@ func TestListingsArePagedAtOneVersion(t *testing.T) {
 	portal.refused(post, check.WherePath, byName, 403, problem.NotPermitted)
 	contains(t, helpdesk.ok(post, check.WherePath, byName).body, `"targets":[{"target":"domain:acme","via":["role:admin@system"]},{"target":"project:billing"`)
 
+	// A user who is disabled between pages has no listing, and not a shorter one.
+	ofMara := fmt.Sprintf(`{"subject":{"sub":"mara"},"operation":%q,"limit":1}`, list)
+	ofMara = next(ofMara, parse[check.WhereReply](helpdesk.ok(post, check.WherePath, ofMara).body).Cursor)
+	s.apply(`{"kind":"user","id":"mara","domain_id":"acme","enabled":false}`)
+	helpdesk.refused(post, check.WherePath, ofMara, 409, problem.Conflict)
+
 	// A revocation does not wait for the listing to end.
 	s.apply(`{"kind":"revocation","jti":"t1","expires_at":"2099-01-01T00:00:00Z"}`)
 	contains(t, portal.ok(post, check.WherePath, next(where, firstTargets.Cursor)).body, `{"targets":[],"reason":"credential_invalid","version"`)
