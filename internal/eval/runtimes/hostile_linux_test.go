@@ -33,6 +33,10 @@ func TestAnAddressThatIsNoCluster(t *testing.T) {
 				_, _ = io.WriteString(endless, strings.Repeat(" ", 1<<16))
 			}
 		},
+		"too many values": func(w http.ResponseWriter, _ *http.Request) {
+			w.Header().Set("Content-Type", "application/json")
+			fmt.Fprint(w, `{"items":[`+strings.Repeat("{},", 20_000)+"{}]}")
+		},
 		"the job": func(w http.ResponseWriter, r *http.Request) {
 			w.Header().Set("Content-Type", "application/json")
 			w.Header().Set("X-Nomad-Index", "1")
@@ -54,6 +58,16 @@ func TestAnAddressThatIsNoCluster(t *testing.T) {
 		}
 		server.Close()
 	}
+}
+
+func TestAClusterIsReadOnlyAsJSON(t *testing.T) {
+	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+		w.Header().Set("Content-Type", "application/yaml")
+		fmt.Fprint(w, "metadata: {uid: u}")
+	}))
+	defer server.Close()
+	runtime := open(t, runtimes.Options{}, runtimes.Spec{Kind: runtimes.Kubernetes, Address: server.URL, Image: "i", StartSeconds: 1}, "")
+	contains(t, refusal(t, runtime, job.Job{}), "did not take the job: serializer for application/yaml")
 }
 
 func TestAKubeconfigIsNoCredential(t *testing.T) {

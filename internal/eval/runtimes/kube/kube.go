@@ -44,8 +44,16 @@ var codecs = sync.OnceValues(func() (runtime.NegotiatedSerializer, error) {
 	scheme := runtime.NewScheme()
 	builder := runtime.NewSchemeBuilder(core.AddToScheme, batch.AddToScheme)
 	err := builder.AddToScheme(scheme)
-	return serializer.NewCodecFactory(scheme).WithoutConversion(), err
+	return jsonOnly{serializer.NewCodecFactory(scheme).WithoutConversion()}, err
 })
+
+// jsonOnly keeps a tenant's cluster from choosing a format: with aliases, a small reply in YAML decodes to gigabytes.
+type jsonOnly struct{ runtime.NegotiatedSerializer }
+
+func (j jsonOnly) SupportedMediaTypes() []runtime.SerializerInfo {
+	info, _ := runtime.SerializerInfoForMediaType(j.NegotiatedSerializer.SupportedMediaTypes(), runtime.ContentTypeJSON)
+	return []runtime.SerializerInfo{info}
+}
 
 // New returns a cluster that is reached only through client. There is no kubeconfig
 // and no rest.Config, so no plugin is run and no file or credential of the server's is read.

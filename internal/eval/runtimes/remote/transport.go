@@ -1,17 +1,20 @@
 package remote
 
 import (
+	"bytes"
 	"context"
+	"errors"
 	"io"
 	"net/http"
 	"time"
 )
 
-// A tenant's cluster may answer anything, and decoded JSON can be a hundred times its
-// size. So a reply is small, unless it is one that the caller does not decode.
+// A tenant's cluster may answer anything, and three bytes of JSON can decode to a kilobyte.
+// So a reply is small, and has few values, unless it is one that the caller does not decode.
 const (
-	maxReplyBytes = 512 << 10
-	maxBulkBytes  = 4 << 20
+	maxReplyBytes  = 512 << 10
+	maxReplyValues = 16 << 10
+	maxBulkBytes   = 4 << 20
 
 	requestTimeout = 30 * time.Second
 )
@@ -46,12 +49,28 @@ func (t transport) RoundTrip(request *http.Request) (*http.Response, error) {
 		return nil, err
 	}
 	response.Header.Del("Content-Encoding")
-	limit := int64(maxReplyBytes)
 	if request.Context().Value(bulkKey{}) != nil && response.StatusCode < http.StatusMultipleChoices {
-		limit = maxBulkBytes
+		response.Body = http.MaxBytesReader(nil, response.Body, maxBulkBytes)
+	} else {
+		response.Body = &fewValues{ReadCloser: http.MaxBytesReader(nil, response.Body, maxReplyBytes)}
 	}
-	response.Body = http.MaxBytesReader(nil, response.Body, limit)
 	return response, nil
+}
+
+var errValues = errors.New("the reply has too many values")
+
+// fewValues bounds the values in JSON by its commas.
+type fewValues struct {
+	io.ReadCloser
+	commas int
+}
+
+func (f *fewValues) Read(p []byte) (int, error) {
+	n, err := f.ReadCloser.Read(p)
+	if f.commas += bytes.Count(p[:n], []byte(",")); f.commas > maxReplyValues {
+		return 0, errValues
+	}
+	return n, err
 }
 
 // ReadAll reads and closes the body that a call returned.
