@@ -113,7 +113,9 @@ func (v *voter) openEvaluation(tenants *tenant.Service) (*eval.Service, error) {
 	if v.options.Tenants.NoEvaluation {
 		return nil, nil
 	}
-	evaluation, err := eval.New(tenants, v.options.Evaluation, v.Log)
+	options := v.options.Evaluation
+	options.Runtimes.Private = []string{string(v.Data), v.SVID, v.TLSKey}
+	evaluation, err := eval.New(tenants, options, v.Log)
 	if err == nil {
 		v.Go(evaluation.Run)
 		v.OnClose(evaluation.Close)

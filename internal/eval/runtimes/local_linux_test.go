@@ -59,6 +59,23 @@ func TestASandboxHoldsNothingOfTheHost(t *testing.T) {
 	}
 }
 
+func TestTheServersOwnFilesAreHiddenInAFolderThatJobsSee(t *testing.T) {
+	shared, links := openFolder(t), openFolder(t)
+	testkit.OK(t, os.Mkdir(shared+"/data", 0o755))
+	for _, name := range []string{"note", "key", "data/key", "data/store"} {
+		write(t, filepath.Join(shared, name), name+"\n")
+	}
+	testkit.OK(t, os.Symlink(shared, links+"/other"))
+	runtime := local(t, runtimes.Options{
+		SandboxFolders: []string{shared, links + "/other"},
+		Private:        []string{"", links + "/other/data", shared + "/data/key", shared + "/key"},
+	})
+	command := "for d in " + shared + " " + links + "/other; do cat $d/note $d/key $d/data/*; touch $d/data/x && echo wrote; done"
+	if got := run(t, runtime, job.Job{Command: command}); got.Output != "note\nnote\n" {
+		t.Errorf("got %+v", got)
+	}
+}
+
 func TestAJobIsUnprivilegedOnTheHost(t *testing.T) {
 	sleep, _ := hold(t, local(t, runtimes.Options{}), job.Job{})
 	status := string(testkit.Must(os.ReadFile(sleep.process() + "/status")))

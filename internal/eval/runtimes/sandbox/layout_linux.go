@@ -2,10 +2,8 @@ package sandbox
 
 import (
 	"fmt"
-	"os"
 	"strconv"
 	"strings"
-	"sync"
 
 	"github.com/corbel-iam/corbel/internal/eval/runtimes/sandbox/loopback"
 )
@@ -33,28 +31,6 @@ var ownFiles = map[string]string{
 	"/etc/hosts":  "127.0.0.1 localhost sandbox\n",
 }
 
-var (
-	programs = sync.OnceValue(func() []string {
-		return mirror("/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/etc/alternatives", "/etc/ld.so.cache")
-	})
-	certificates = sync.OnceValue(func() []string {
-		return mirror("/etc/ssl/certs", "/etc/ssl/cert.pem", "/etc/pki/tls/certs", "/etc/pki/tls/cert.pem",
-			"/etc/pki/ca-trust/extracted", "/etc/ca-certificates/extracted")
-	})
-)
-
-// mirror returns the arguments that show, read-only, those of some paths that the host has.
-func mirror(paths ...string) (arguments []string) {
-	for _, path := range paths {
-		if target, err := os.Readlink(path); err == nil {
-			arguments = append(arguments, "--symlink", target, path)
-		} else if _, err := os.Stat(path); err == nil {
-			arguments = append(arguments, "--ro-bind", path, path)
-		}
-	}
-	return arguments
-}
-
 // arguments returns bubblewrap's options for a job. Nothing that a tenant wrote is among them.
 func (s *Sandbox) arguments(files *descriptors, script string, values map[string]string) (arguments []string) {
 	add := func(words ...string) { arguments = append(arguments, words...) }
@@ -62,16 +38,14 @@ func (s *Sandbox) arguments(files *descriptors, script string, values map[string
 	filter, err := systemCallFilter()
 	files.keep(nil, nil, err)
 	add("--seccomp", files.data(filter))
-	add(programs()...)
-	if len(s.hosts) > 0 {
-		add(certificates()...)
-	}
+	add(s.system...)
 	add("--proc", "/proc", "--dev", "/dev")
 	add("--size", strconv.Itoa(sharedMemoryBytes), "--tmpfs", "/dev/shm")
 	add("--size", strconv.FormatInt(s.disk, 10), "--tmpfs", "/tmp", "--dir", workFolder, "--chdir", workFolder)
 	for _, folder := range s.folders {
 		add("--ro-bind", folder, folder)
 	}
+	add(s.covers...)
 	for path, content := range ownFiles {
 		add("--file", files.data(content), path)
 	}

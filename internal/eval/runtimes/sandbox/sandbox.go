@@ -8,7 +8,6 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
-	"strings"
 
 	"github.com/corbel-iam/corbel/internal/eval/runtimes/proxy"
 	"github.com/corbel-iam/corbel/internal/flags"
@@ -21,6 +20,9 @@ type Options struct {
 	SandboxProcesses uint16      `help:"Most processes and threads for a local job." default:"256" placeholder:"N"`
 	SandboxHosts     []string    `help:"Hosts that local jobs may reach, through a proxy. Without a port: 80 and 443." placeholder:"HOST[:PORT]"`
 	SandboxFolders   []string    `help:"Folders of this host that every tenant's local jobs may read." placeholder:"DIR"`
+	// Private is the server's own files and folders. Jobs may run as the server's user,
+	// so these are hidden where they lie in a folder that jobs see.
+	Private []string `kong:"-"`
 }
 
 // Where things are inside a sandbox.
@@ -34,8 +36,12 @@ type Sandbox struct {
 	memory, disk int64
 	processes    int
 	hosts        proxy.Hosts
-	folders      []string
-	log          *slog.Logger
+	// system is the arguments that show the host's programs and certificates.
+	system  []string
+	folders []string
+	// covers is the arguments that hide what is private.
+	covers []string
+	log    *slog.Logger
 }
 
 // New checks the settings. It starts nothing, and does not look for bubblewrap.
@@ -58,6 +64,11 @@ func New(options Options, log *slog.Logger) (*Sandbox, error) {
 		}
 		s.folders = append(s.folders, folder)
 	}
+	system, bound := mirror(slices.Concat(programFolders, certificateFolders(hosts)))
+	s.system = system
+	if s.covers, err = cover(options.Private, append(bound, s.folders...)); err != nil {
+		return nil, fmt.Errorf("hide the server's files from jobs: %w", err)
+	}
 	return s, nil
 }
 
@@ -66,7 +77,7 @@ func checkFolder(folder string) (string, error) {
 	if err != nil {
 		return "", err
 	}
-	within := func(own string) bool { return strings.HasPrefix(folder+"/", own+"/") }
+	within := func(own string) bool { return inside(folder, own) }
 	if slices.Contains([]string{"/", "/etc", "/tmp", workFolder}, folder) || slices.ContainsFunc([]string{"/proc", "/dev", jobFolder}, within) {
 		return "", fmt.Errorf("a sandbox has a %s of its own: name a narrower folder", folder)
 	}
