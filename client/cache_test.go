@@ -48,7 +48,7 @@ var payloads = map[string]bool{
 
 func TestWhichSubjectsAreCached(t *testing.T) {
 	cached := func(who Subject) bool {
-		view := newTestCache(1).of(who, who.payload(), epoch)
+		view := newTestCache(1).of(who, who.appendPayload(nil), epoch)
 		view.keep(Decision{Question: asked[0], Allowed: true}, epoch)
 		_, hit := view.get(asked[0], epoch)
 		return hit
@@ -81,7 +81,7 @@ func TestTheCacheKeepsItsBounds(t *testing.T) {
 			now = now.Add(time.Duration(rapid.IntRange(0, 2).Draw(t, "passed")) * time.Second / 2)
 			k := key{rapid.SampledFrom([]int{1030, 2000}).Draw(t, "exp"), rapid.SampledFrom(asked).Draw(t, "question")}
 			who := Token(unsigned(fmt.Sprintf(`{"sub":"u","aud":"apis","exp":%d}`, k.exp)))
-			view := c.of(who, who.payload(), now)
+			view := c.of(who, who.appendPayload(nil), now)
 			if rapid.Bool().Draw(t, "answered") {
 				reason := rapid.SampledFrom([]Reason{"", NoGrant, CredentialInvalid}).Draw(t, "reason")
 				lag := time.Duration(rapid.IntRange(0, 6).Draw(t, "lag")) * time.Second
@@ -105,8 +105,8 @@ func FuzzClaims(f *testing.F) {
 		f.Add(payload)
 	}
 	f.Fuzz(func(t *testing.T, text string) {
-		userOf(Token(text).payload())
-		payload := Token(unsigned(text)).payload()
+		userOf(Token(text).appendPayload(nil))
+		payload := Token(unsigned(text)).appendPayload(nil)
 		user := userOf(payload)
 		if !plainAt(epoch, payload, []string{"apis"}) {
 			return

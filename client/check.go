@@ -86,8 +86,10 @@ func (c *Client) decide(ctx context.Context, who Subject, decisions []Decision) 
 	if !who.sendable() {
 		return failure(BadRequest, errSubject)
 	}
-	now, minVersion, payload := time.Now(), minVersionOf(ctx), who.payload()
-	user, memo, cache := userOf(payload), memoOf(ctx).of(c, who, minVersion), c.cache.of(who, payload, now)
+	now, minVersion, payload := time.Now(), minVersionOf(ctx), c.payloads.Get()
+	payload.B = who.appendPayload(payload.B)
+	user, memo, cache := userOf(payload.B), memoOf(ctx).of(c, who, minVersion), c.cache.of(who, payload.B, now)
+	c.payloads.Put(payload)
 	settle := func(d Decision) Decision {
 		d.User = user
 		c.logDecision(ctx, &d)

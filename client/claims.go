@@ -13,17 +13,17 @@ import (
 	"github.com/corbel-iam/corbel/internal/iam"
 )
 
-// payload returns the claims of a JWT, unverified. They name the user in logs
+// appendPayload appends the claims of a JWT, unverified. They name the user in logs
 // and keep decisions out of the cache, and never allow anything. For any other
-// subject it returns nil.
-func (s Subject) payload() []byte {
+// subject it appends nothing.
+func (s Subject) appendPayload(to []byte) []byte {
 	if s.kind != tokenKind || strings.Count(*s.secret, ".") != 2 {
-		return nil
+		return to
 	}
 	encoded := (*s.secret)[strings.IndexByte(*s.secret, '.')+1 : strings.LastIndexByte(*s.secret, '.')]
-	payload, err := base64.RawURLEncoding.DecodeString(encoded)
+	payload, err := base64.RawURLEncoding.AppendDecode(to, []byte(encoded))
 	if err != nil {
-		return nil
+		return to
 	}
 	return payload
 }

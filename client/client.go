@@ -20,6 +20,8 @@ import (
 	"slices"
 	"strings"
 	"time"
+
+	"github.com/valyala/bytebufferpool"
 )
 
 // DefaultTimeout is the default of [Config.Timeout].
@@ -50,6 +52,7 @@ type Client struct {
 	replicas *replicas
 	cache    *cache // nil when off
 	log      *slog.Logger
+	payloads bytebufferpool.Pool
 }
 
 // New returns a Client. It connects when it is first used, so a service can

@@ -35,6 +35,8 @@ type conn struct {
 	reply   fasthttp.Response
 	reader  answerReader
 	retires time.Time
+	// interrupt is close, bound once and not for each request.
+	interrupt func()
 	// spent marks a connection that must not carry another request.
 	spent bool
 }
@@ -50,10 +52,12 @@ func dial(ctx context.Context, address string, source Source, deadline time.Time
 	}
 	secure, _ := dialed.(*tls.Conn)
 	nodeExpires := secure.ConnectionState().PeerCertificates[0].NotAfter
-	return &conn{
+	c := &conn{
 		tls: secure, in: bufio.NewReader(secure), retires: time.Now().Add(min(connLifetime, time.Until(nodeExpires))),
 		head: "POST " + checkPath + " HTTP/1.1\r\nHost: " + address + "\r\nContent-Type: application/json\r\nContent-Length: ",
-	}, nil
+	}
+	c.interrupt = c.close
+	return c, nil
 }
 
 // close sends no farewell, which a hung node could make it wait for.
@@ -61,7 +65,7 @@ func (c *conn) close() { _ = c.tls.NetConn().Close() }
 
 // ask sends the body that holds questions, and reads their decisions.
 func (c *conn) ask(ctx context.Context, body []byte, questions []Question, deadline time.Time) ([]Decision, *Refusal) {
-	stop := context.AfterFunc(ctx, c.close)
+	stop := context.AfterFunc(ctx, c.interrupt)
 	err := c.roundTrip(body, deadline)
 	interrupted := !stop()
 	if c.spent = true; err != nil {
