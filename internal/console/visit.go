@@ -72,7 +72,7 @@ func (v *visit) readForm() (release func(), err error) {
 	release = func() {}
 	if !strings.HasSuffix(v.R.Pattern, uploadPath) {
 		v.R.Body = http.MaxBytesReader(v.W, v.R.Body, maxFormBytes)
-	} else if release, err = v.Uploads.Admit(v.Call); err != nil {
+	} else if release, err = v.Uploads.Admit(v.Call, v.By); err != nil {
 		return release, err
 	}
 	if err = v.R.ParseForm(); err == nil {

@@ -27,16 +27,11 @@ type unannounced struct{ *riversqlite.Driver }
 func (unannounced) SupportsListener() bool     { return false }
 func (unannounced) SupportsListenNotify() bool { return false }
 
-// Exclusively is Atomically, while no other such transaction of the tenant's runs. do must
-// wait for nothing but the database: PostgreSQL ends one that goes quiet for five seconds.
-// Otherwise a host that lost power would hold up the tenant until its connection timed out.
+// Exclusively is Atomically, while no other such transaction of the tenant's runs.
 func (t Tenant) Exclusively(ctx context.Context, do func(Tenant) error) error {
 	return t.Atomically(ctx, func(t Tenant) error {
 		if t.store.dialect == sqlite { // which has one writer
 			return do(t)
-		}
-		if _, err := t.tx.ExecContext(ctx, `SET LOCAL idle_in_transaction_session_timeout = '5s'`); err != nil {
-			return err
 		}
 		if _, err := t.Add(ctx, "schedule", 1); err != nil {
 			return err

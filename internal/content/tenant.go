@@ -116,7 +116,9 @@ func collect[T any](columns func(*T) []any) func(*sql.Rows, error) ([]T, error) 
 }
 
 // Atomically commits all that do does to its Tenant, or none of it. do must use
-// no other: SQLite has one writer, and would wait for itself.
+// no other: SQLite has one writer, and would wait for itself. Nor may it wait for
+// anything but the database: PostgreSQL ends it after five quiet seconds, or else a
+// host that lost power would keep its locks until its connection timed out.
 func (t Tenant) Atomically(ctx context.Context, do func(Tenant) error) error {
 	if t.tx != nil {
 		return do(t)
@@ -124,7 +126,14 @@ func (t Tenant) Atomically(ctx context.Context, do func(Tenant) error) error {
 	if err := t.store.Ready(ctx); err != nil {
 		return err
 	}
-	return transact(ctx, t.store.writes, nil, func(tx *sql.Tx) error { return do(Tenant{t.store, t.key, tx}) })
+	return transact(ctx, t.store.writes, nil, func(tx *sql.Tx) error {
+		if t.store.dialect == postgres {
+			if _, err := tx.ExecContext(ctx, `SET LOCAL idle_in_transaction_session_timeout = '5s'`); err != nil {
+				return err
+			}
+		}
+		return do(Tenant{t.store, t.key, tx})
+	})
 }
 
 var count = Scoped(`INSERT INTO corbel_counters AS c (tenant, name, value) VALUES ($1, $2, $3)
@@ -150,8 +159,10 @@ func (s *Store) Erase(ctx context.Context, tenant string) error {
 	}
 	tables, err := s.tables(ctx, s.reads)
 	row := [...]string{sqlite: "rowid", postgres: "ctid"}[s.dialect]
+	// With the plus, SQLite finds each row by its id, and does not walk all of the tenant's for each batch.
+	unindexed := [...]string{sqlite: "+", postgres: ""}[s.dialect]
 	for _, table := range slices.DeleteFunc(tables, func(name string) bool { return name == "corbel_events" }) {
-		some := Scoped(fmt.Sprintf(`DELETE FROM %s WHERE tenant = $1 AND %s IN (SELECT %[2]s FROM %[1]s WHERE tenant = $1 LIMIT %[3]d)`, table, row, eraseBatch))
+		some := Scoped(fmt.Sprintf(`DELETE FROM %[1]s WHERE %[4]stenant = $1 AND %[2]s IN (SELECT %[2]s FROM %[1]s WHERE tenant = $1 LIMIT %[3]d)`, table, row, eraseBatch, unindexed))
 		for deleted := int64(1); deleted > 0 && err == nil; {
 			deleted, err = s.Tenant(tenant).Exec(ctx, some)
 		}

@@ -131,7 +131,7 @@ func (s *Server) handler(o *Operation, authenticate func(*route.Call) (*tenant.P
 		var body []byte
 		if err == nil && o.hasBody() {
 			var release func()
-			body, release, err = s.Uploads.body(c, o.Bulk != nil)
+			body, release, err = s.Uploads.body(c, by, o.Bulk != nil)
 			defer release()
 		}
 		if err != nil {

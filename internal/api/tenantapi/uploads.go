@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"context"
 	"net/http"
+	"sync"
 	"time"
 
 	"golang.org/x/sync/semaphore"
@@ -11,6 +12,7 @@ import (
 	"github.com/corbel-iam/corbel/internal/eval/spec"
 	"github.com/corbel-iam/corbel/internal/problem"
 	"github.com/corbel-iam/corbel/internal/route"
+	"github.com/corbel-iam/corbel/internal/tenant"
 )
 
 const (
@@ -23,13 +25,18 @@ const (
 )
 
 // Uploads is room for large bodies, each of which takes several times its size while it is read.
-type Uploads struct{ room *semaphore.Weighted }
+// A workspace has one under way at a time, so that its slow clients leave room for others.
+type Uploads struct {
+	room *semaphore.Weighted
+	// busy holds, for a workspace with an upload, a channel that is closed at its end.
+	busy sync.Map
+}
 
 // NewUploads returns room for a few of the largest.
-func NewUploads() *Uploads { return &Uploads{semaphore.NewWeighted(3 * MaxUploadBytes)} }
+func NewUploads() *Uploads { return &Uploads{room: semaphore.NewWeighted(3 * MaxUploadBytes)} }
 
 // Admit waits for room for a request's body, and bounds it. The caller must call release, even after an error.
-func (u *Uploads) Admit(c *route.Call) (release func(), _ error) {
+func (u *Uploads) Admit(c *route.Call, by *tenant.Principal) (release func(), _ error) {
 	size := c.R.ContentLength
 	switch c.R.Body = http.MaxBytesReader(c.W, c.R.Body, MaxUploadBytes); {
 	case size > MaxUploadBytes:
@@ -42,19 +49,47 @@ func (u *Uploads) Admit(c *route.Call) (release func(), _ error) {
 	c.TakeTime()
 	ctx, cancel := context.WithTimeout(c.R.Context(), uploadTime)
 	defer cancel()
-	if u.room.Acquire(ctx, size) != nil {
+	var workspace string
+	if by.Workspace != nil {
+		workspace = by.Workspace.ID
+	}
+	release, err := u.take(ctx, workspace, size)
+	if err != nil {
 		return func() {}, problem.New(problem.Unavailable, "this server is busy with other uploads: try again")
 	}
 	_ = http.NewResponseController(c.W).SetReadDeadline(time.Now().Add(uploadTime)) // fails only if the client has gone
-	return func() { u.room.Release(size) }, nil
+	return release, nil
 }
 
-func (u *Uploads) body(c *route.Call, bulk bool) (body []byte, release func(), err error) {
+// take waits for the workspace's turn, and then for room.
+func (u *Uploads) take(ctx context.Context, workspace string, size int64) (release func(), _ error) {
+	done := make(chan struct{})
+	for {
+		other, busy := u.busy.LoadOrStore(workspace, done)
+		if !busy {
+			break
+		}
+		ended, _ := other.(chan struct{})
+		select {
+		case <-ended:
+		case <-ctx.Done():
+			return nil, ctx.Err()
+		}
+	}
+	leave := func() { u.busy.Delete(workspace); close(done) }
+	if err := u.room.Acquire(ctx, size); err != nil {
+		leave()
+		return nil, err
+	}
+	return func() { u.room.Release(size); leave() }, nil
+}
+
+func (u *Uploads) body(c *route.Call, by *tenant.Principal, bulk bool) (body []byte, release func(), err error) {
 	if !bulk {
 		body, err = c.Body()
 		return body, func() {}, err
 	}
-	if release, err = u.Admit(c); err != nil {
+	if release, err = u.Admit(c, by); err != nil {
 		return nil, release, err
 	}
 	buffer := bytes.NewBuffer(make([]byte, 0, max(0, c.R.ContentLength)+bytes.MinRead))
