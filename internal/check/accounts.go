@@ -32,6 +32,8 @@ type account struct {
 	subjects subjects
 	// usedIn is the minute of its last request.
 	usedIn atomic.Int64
+	// held is the bytes of its large bodies that are in memory.
+	held atomic.Int64
 }
 
 type accountKey struct {

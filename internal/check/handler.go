@@ -119,6 +119,7 @@ type exchange struct {
 	limited                  io.LimitedReader
 	body                     bytes.Buffer
 	received                 bool // the body, whole
+	room                     room
 	forwardedBy, forwardedTo string
 	relayed                  Reply
 	peer                     svid.Peer
@@ -133,7 +134,6 @@ var (
 	exchanges = sync.Pool{New: func() any { return new(exchange) }}
 
 	errLogFailing = problem.New(problem.Unavailable, "the decision log cannot be written")
-	errBodyLimit  = problem.Newf(problem.TooLarge, "the body is over the limit of %d bytes", MaxBodyBytes)
 )
 
 func (h *Handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
@@ -200,7 +200,8 @@ func (h *Handler) refuse(x *exchange, p *problem.Problem) Reply {
 // serve takes the body in before it admits the request, and gives up the
 // request's seat before the reply goes out: a slow client must not hold one.
 func (h *Handler) serve(ctx context.Context, x *exchange, call Call) (err error) {
-	unread := x.read(call)
+	unread := h.read(x, call)
+	defer x.vacate()
 	x.now = time.Now()
 	if x.peer, err = call.Connection.Peer(x.now); err == nil && call.For != nil {
 		x.peer, x.forwardedBy = *call.For, x.peer.ID.String()
@@ -274,22 +275,6 @@ func (h *Handler) catchUp(ctx context.Context, x *exchange, path string) error {
 		}
 	}
 	return err
-}
-
-func (x *exchange) read(call Call) error {
-	if call.Size > MaxBodyBytes {
-		return errBodyLimit
-	}
-	x.body.Reset()
-	x.limited = io.LimitedReader{R: call.Body, N: MaxBodyBytes + 1}
-	if n, err := x.body.ReadFrom(&x.limited); err != nil || n < call.Size {
-		return problem.New(problem.BadRequest, "the body did not arrive whole, or in time")
-	}
-	if x.body.Len() > MaxBodyBytes {
-		return errBodyLimit
-	}
-	x.received = true
-	return nil
 }
 
 // Ready returns why a check would be refused now, or nil.

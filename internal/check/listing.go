@@ -43,7 +43,9 @@ type Paged struct {
 type cursor struct {
 	Listing []byte      `json:"of"`
 	Version iam.Version `json:"at"`
-	After   string      `json:"after"`
+	After   string      `json:"after,omitzero"`
+	// Sealed stands for After, if that would tell of what the caller may not list.
+	Sealed []byte `json:"sealed,omitzero"`
 }
 
 // parseListing reads body into request, which holds p, and returns the version that the node must have reached.
@@ -64,7 +66,15 @@ func parseListing[Request any](body []byte, request *Request, p *Paging) (*iam.V
 		return p.MinVersion, nil
 	}
 	text, err := base64.RawURLEncoding.DecodeString(p.Cursor)
-	if err != nil || json.Unmarshal(text, &p.from) != nil || len(p.from.Version.Assignment) == 0 || p.from.After == "" {
+	if err != nil || json.Unmarshal(text, &p.from) != nil || len(p.from.Version.Assignment) == 0 {
+		return nil, route.ErrCursor
+	}
+	if p.from.Sealed != nil {
+		if p.from.After, err = explain.Unseal(p.from.Sealed); err != nil {
+			return nil, err
+		}
+	}
+	if p.from.After == "" {
 		return nil, route.ErrCursor
 	}
 	if p.MinVersion != nil {
@@ -113,6 +123,9 @@ func (s *Session) page(p *Paging, about string, search func(explain.Search) (exp
 	x.decisions, next.After = page.Examined, page.Next
 	if err != nil || page.Next == "" {
 		return page, paged, err
+	}
+	if page.Private {
+		next.After, next.Sealed = "", explain.Seal(page.Next)
 	}
 	if err := json.Unmarshal(paged.Version, &next.Version); err != nil {
 		return page, paged, err

@@ -19,7 +19,7 @@ func FuzzListing(f *testing.F) {
 	f.Fuzz(func(t *testing.T, body []byte) {
 		parsed := func(q Query, p *Paging) bool {
 			version, err := q.Parse(body)
-			if err != nil && !problem.Is(err, problem.BadRequest) && !problem.Is(err, problem.TooLarge) {
+			if err != nil && !problem.Is(err, problem.BadRequest) && !problem.Is(err, problem.TooLarge) && !problem.Is(err, problem.Conflict) {
 				t.Fatal(err)
 			}
 			if err == nil && (p.Operation == "" || p.Cursor != "" && (version == nil || p.from.After == "")) {

@@ -61,7 +61,8 @@ type serveCommand struct {
 	voter.Options `embed:""`
 }
 
-func (c *serveCommand) Run(ctx context.Context) error {
+func (c *serveCommand) Run(ctx context.Context, config flags.ConfigFile) error {
+	c.Evaluation.Runtimes.Private = []string{string(config)}
 	return voter.Run(ctx, c.Options, c.Logger(os.Stderr), func(*serve.Server) {})
 }
 

@@ -33,7 +33,9 @@ type Found struct {
 type Page struct {
 	Found []Found
 	// Next is "" if the listing is complete.
-	Next     string
+	Next string
+	// Private means that Next names a candidate that was denied.
+	Private  bool
 	Examined int
 
 	limit int
@@ -48,7 +50,7 @@ func (p *Page) offer(key string, f Found) bool {
 	}
 	// A full page ends at its last item, so that its cursor tells of nothing that was denied.
 	if p.Examined++; len(p.Found) < p.limit {
-		p.last = key
+		p.last, p.Private = key, !f.Allowed()
 	}
 	if f.Allowed() {
 		p.Found = append(p.Found, f)

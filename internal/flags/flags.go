@@ -20,7 +20,7 @@ import (
 
 // Common is the flags of every command.
 type Common struct {
-	Config configFlag `help:"YAML or JSON file whose keys are the names of flags." placeholder:"FILE"`
+	Config ConfigFile `help:"YAML or JSON file whose keys are the names of flags." placeholder:"FILE"`
 }
 
 // Main parses the process's arguments into grammar, runs the chosen command,
@@ -31,7 +31,7 @@ func Main[Grammar any](name, description string, grammar *Grammar, more ...kong.
 	context.AfterFunc(ctx, stop) // a second signal ends the process at once
 	command := kong.Parse(grammar, append([]kong.Option{
 		kong.Name(name), kong.Description(description), kong.DefaultEnvars("CORBEL"), kong.ConfigureHelp(kong.HelpOptions{Compact: true}),
-		kong.BindTo(ctx, (*context.Context)(nil)), kong.BindTo(os.Stdout, (*io.Writer)(nil)),
+		kong.BindTo(ctx, (*context.Context)(nil)), kong.BindTo(os.Stdout, (*io.Writer)(nil)), kong.Bind(ConfigFile("")),
 		kong.PostBuild(func(k *kong.Kong) error {
 			k.Model.HelpFlag.Envs = nil
 			return nil
@@ -68,14 +68,16 @@ func (l Logging) Logger(w io.Writer) *slog.Logger {
 	return slog.New(slog.NewJSONHandler(w, options))
 }
 
-type configFlag string
+// ConfigFile is the path that --config names, or "". A command's Run can ask for it.
+type ConfigFile string
 
 // BeforeResolve makes the file's settings known to the parser.
-func (configFlag) BeforeResolve(ctx *kong.Context, trace *kong.Path) error {
-	path, _ := ctx.FlagValue(trace.Flag).(configFlag)
+func (ConfigFile) BeforeResolve(ctx *kong.Context, trace *kong.Path) error {
+	path, _ := ctx.FlagValue(trace.Flag).(ConfigFile)
 	if path == "" {
 		return nil
 	}
+	ctx.Bind(path)
 	text, err := os.ReadFile(string(path))
 	if err != nil {
 		return err

@@ -114,7 +114,7 @@ func (v *voter) openEvaluation(tenants *tenant.Service) (*eval.Service, error) {
 		return nil, nil
 	}
 	options := v.options.Evaluation
-	options.Runtimes.Private = []string{string(v.Data), v.SVID, v.TLSKey}
+	options.Runtimes.Private = append(options.Runtimes.Private, string(v.Data), v.SVID, v.TLSKey)
 	evaluation, err := eval.New(tenants, options, v.Log)
 	if err == nil {
 		v.Go(evaluation.Run)

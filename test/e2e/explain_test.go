@@ -1,6 +1,7 @@
 package e2e
 
 import (
+	"encoding/base64"
 	"fmt"
 	"slices"
 	"strings"
@@ -11,6 +12,7 @@ import (
 	"github.com/corbel-iam/corbel/internal/decide"
 	"github.com/corbel-iam/corbel/internal/explain"
 	"github.com/corbel-iam/corbel/internal/problem"
+	"github.com/corbel-iam/corbel/internal/testkit"
 )
 
 func TestInspectionsExplainThemselves(t *testing.T) {
@@ -126,6 +128,9 @@ func TestAListingGoesOnPastAnEmptyPage(t *testing.T) {
 	first := parse[check.WhoReply](s.as("/corbel/operator/ops").ok(post, check.WhoPath, `{"target":{"project_id":"web"},"operation":"`+remove+`"}`).body)
 	if len(first.Users) > 0 || first.Cursor == "" {
 		t.Errorf("the first page is %+v", first)
+	}
+	if cursor := string(testkit.Must(base64.RawURLEncoding.DecodeString(first.Cursor))); strings.Contains(cursor, "a09999") {
+		t.Errorf("the cursor names a user who was denied: %s", cursor)
 	}
 	if got := s.run("", "who", "project:web", remove); strings.Count(got, "\n") != 5 || !strings.Contains(got, "a10002") {
 		t.Errorf("got\n%s", got)
