@@ -55,7 +55,8 @@ type part struct {
 // ago says how far off a moment is, to the nearest of one unit.
 func ago(at iam.Instant) string {
 	const day = 24 * time.Hour
-	off, span := time.Until(at.Time()), ""
+	var span string
+	off := time.Until(at.Time())
 	switch far := off.Abs(); {
 	case far < time.Minute:
 		return "just now"

@@ -3,6 +3,7 @@ package e2e
 import (
 	"fmt"
 	"net/http"
+	"net/url"
 	"strings"
 	"testing"
 
@@ -50,6 +51,26 @@ func TestAConsoleFormDoesOnlyWhatItsSenderMeant(t *testing.T) {
 	ana.reads("/w/acme/members", "Make owner")
 	ana.submits("/w/acme/members", "subject", bensID, "do", "own")
 	ben.reads(settings, "Delete workspace")
+}
+
+func TestMarkupInTheConsolesAddressesStaysText(t *testing.T) {
+	t.Parallel()
+	operator := serve(t).signedIn()
+	operator.submits("/new", "name", markup, "id", "acme")
+	for path, fields := range map[string]string{
+		"/login": "next done", "/callback": "error state", "/new": "name id", "/join": "token", "/operator/explorer": "who where what",
+		"/w/acme/members": "q", "/w/acme/harnesses": "q", "/w/acme/audit": "action", "/w/acme/secrets": "edit cursor", "/w/acme/harnesses/-/new": "from",
+		"/w/acme/runs": "harness status", "/w/acme/scorecards": "harness dataset", "/w/acme/runs/new": "harness judge runtime task expected",
+		"/w/acme/datasets/-/upload": "id version task-column expected-column id-column encoding",
+	} {
+		query := make(url.Values)
+		for field := range strings.FieldsSeq(fields) {
+			query.Set(field, markup)
+		}
+		p := operator.open(path + "?" + query.Encode())
+		same(t, path+" is a page", p.status < http.StatusInternalServerError && strings.HasPrefix(p.body, "<!doctype html>"), true)
+		lacks(t, path, p.body, "<img src=x", "<b class", `onerror="`)
+	}
 }
 
 func TestTheOperatorsPagesOpenByGrant(t *testing.T) {

@@ -28,7 +28,7 @@ func fillNorthwind(t *testing.T, s site, admin visitor) (scorecard string) {
 	agent := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		knows, asked := testkit.Must(strconv.Atoi(r.URL.Path[1:])), string(testkit.Must(io.ReadAll(r.Body)))
 		w.Header().Set("Content-Type", "application/json")
-		i := slices.IndexFunc(capitals, func(pair string) bool { return strings.Contains(asked, pair[:strings.Index(pair, ":")]) })
+		i := slices.IndexFunc(capitals, func(pair string) bool { return strings.Contains(asked, strings.Split(pair, ":")[0]) })
 		switch country, capital, _ := strings.Cut(capitals[i], ":"); {
 		case i == 11 && knows > 8:
 			http.Error(w, "the model is overloaded", http.StatusBadGateway)

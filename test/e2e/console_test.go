@@ -2,6 +2,7 @@ package e2e
 
 import (
 	"context"
+	"encoding/base64"
 	"fmt"
 	"net/http"
 	"slices"
@@ -146,8 +147,15 @@ func TestATeamInTheBrowser(t *testing.T) {
 	ana.follow("Audit trail")
 	ana.sees("Role changed", "Key rotated", "ben"+markup)
 
-	// A form acts on the workspace that it was drawn for, whatever another tab has done since.
 	ana.follow("Settings")
+	ana.fill("logo", "https://logo.invalid/"+markup)
+	ana.follow("Save changes")
+	_, image, _ := strings.Cut(onePixel, ",")
+	ana.attach("image", "logo.gif", testkit.Must(base64.StdEncoding.DecodeString(image)))
+	ana.follow("Save changes")
+	contains(t, evaluate[string](ana, `document.querySelector(".logo img").src`), "/w/acme/logo?")
+
+	// A form acts on the workspace that it was drawn for, whatever another tab has done since.
 	other := ana.newTab()
 	other.open(s.home + "/new")
 	other.fill("name", "Other")
