@@ -42,6 +42,9 @@ var collections = []collection{
 	{iam.KindTenure, []string{"workspace_id", "user_id"}, []string{"workspace_id"}},
 	{iam.KindAPIKey, []string{"id"}, []string{"user_id", "workspace_id"}},
 	{iam.KindInvite, []string{"id"}, []string{"workspace_id"}},
+	{iam.KindStore, []string{"id"}, nil},
+	{iam.KindRoute, []string{"domain_id"}, nil},
+	{iam.KindMirror, []string{"id"}, nil},
 }
 
 // CollectionPath is the route of a kind's records.

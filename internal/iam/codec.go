@@ -17,6 +17,7 @@ var Kinds = []Kind{
 	KindDomain, KindProject, KindUser, KindGroup, KindMembership, KindOperation,
 	KindRole, KindGrant, KindServiceGrant, KindRevocation, KindIssuer, KindCaller,
 	KindService, KindEndpoint, KindRetiredWorkspace, KindTenure, KindAPIKey, KindInvite,
+	KindStore, KindRoute, KindMirror,
 }
 
 type codec struct {
@@ -44,6 +45,10 @@ var codecs = map[Kind]codec{
 	KindTenure:           codecOf[Tenure](),
 	KindAPIKey:           codecOf[APIKey](),
 	KindInvite:           codecOf[Invite](),
+
+	KindStore:  codecOf[Store](),
+	KindRoute:  codecOf[Route](),
+	KindMirror: codecOf[Mirror](),
 }
 
 var strict = json.RejectUnknownMembers(true)

@@ -26,6 +26,10 @@ const (
 	KindTenure           Kind = "tenure"
 	KindAPIKey           Kind = "api_key"
 	KindInvite           Kind = "invite"
+
+	KindStore  Kind = "store"
+	KindRoute  Kind = "route"
+	KindMirror Kind = "mirror"
 )
 
 // Record is a pointer to one of the record types below.

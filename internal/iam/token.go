@@ -72,10 +72,20 @@ type Origin struct {
 	Client spiffeid.ID `json:"client,omitzero"`
 	// APIKey is the id of the API key that was the root.
 	APIKey string `json:"api_key,omitzero"`
+	// Keystone is set if the root was a token of Keystone's.
+	Keystone *KeystoneRoot `json:"keystone,omitzero"`
 	// Depth counts the tokens that Corbel issued, from the first down to this one.
 	Depth int `json:"depth"`
 	// Signers is the kids that signed the ancestors which Corbel issued.
 	Signers []string `json:"signers,omitempty"`
 	// Within is the ancestors' restrictions, where they are not the token's own.
 	Within []*Restrictions `json:"within,omitempty"`
+}
+
+// KeystoneRoot is what holds of every token made from one of Keystone's.
+type KeystoneRoot struct {
+	// UserDomainID is the only domain whose user it can name.
+	UserDomainID string `json:"user_domain_id"`
+	// ProjectID, unless empty, is the only target on which it counts.
+	ProjectID string `json:"project_id,omitzero"`
 }

@@ -102,3 +102,18 @@ func VersionAt(p Position) Version {
 	at := Positions{p}
 	return Version{at, at, at}
 }
+
+// Split returns the part of v that is in Raft, and its positions in other stores.
+func (v Version) Split() (inRaft Version, elsewhere Positions) {
+	for _, input := range [...]Positions{v.Assignment, v.Identity, v.Registry} {
+		for _, p := range input {
+			if p.Store != RaftStore {
+				elsewhere = append(elsewhere, p)
+			}
+		}
+	}
+	if elsewhere == nil {
+		return v, nil
+	}
+	return Version{Assignment: slices.DeleteFunc(v.Positions(), func(p Position) bool { return p.Store != RaftStore })}, elsewhere
+}

@@ -60,6 +60,7 @@ func (b *Batch) Plan(r store.Reader, now iam.Instant) (*Plan, error) {
 		p.checkIssuers()
 		p.checkPosture()
 		p.checkWorkspaces()
+		p.checkOrigins()
 	}
 	plan.queued = slices.Concat(p.trail(b, moves), p.sweeps(), p.feed())
 	if err := cmp.Or(r.Err(), p.err, b.report(&p.faults)); err != nil {

@@ -37,6 +37,9 @@ const (
 	tagTenure       = "P" // key of the domain, key of the user
 	tagAPIKey       = "Q"
 	tagInvite       = "R"
+	tagStore        = "S"
+	tagRoute        = "T"
+	tagMirror       = "U"
 
 	tagSystem     = "@"
 	tagPermission = "P"
@@ -51,8 +54,9 @@ const (
 // records they cover. What was compiled from those records is good while its
 // epoch stands.
 const (
-	PolicyEpoch = "zpolicy" // operations and roles
-	TrustEpoch  = "ztrust"  // issuers and callers
+	PolicyEpoch  = "zpolicy"  // operations and roles
+	TrustEpoch   = "ztrust"   // issuers and callers
+	RoutingEpoch = "zrouting" // the store, routes and the mirror
 )
 
 // NewEpoch returns the operation that changes an epoch.
@@ -91,6 +95,8 @@ func EpochOf(key string) string {
 		return PolicyEpoch
 	case tagIssuer, tagCaller:
 		return TrustEpoch
+	case tagStore, tagRoute, tagMirror:
+		return RoutingEpoch
 	}
 	return ""
 }
@@ -151,6 +157,12 @@ func Key(record iam.Record) string {
 		return tagAPIKey + r.ID
 	case *iam.Invite:
 		return tagInvite + r.ID
+	case *iam.Store:
+		return tagStore + string(r.ID)
+	case *iam.Route:
+		return tagRoute + r.DomainID
+	case *iam.Mirror:
+		return tagMirror + string(r.ID)
 	}
 	panic(fmt.Sprintf("schema: no key for %T", record))
 }
@@ -210,6 +222,12 @@ func Identify(key string) (iam.Record, error) {
 		return &iam.APIKey{ID: id}, nil
 	case tagInvite:
 		return &iam.Invite{ID: id}, nil
+	case tagStore:
+		return &iam.Store{ID: iam.Home(id)}, nil
+	case tagRoute:
+		return &iam.Route{DomainID: id}, nil
+	case tagMirror:
+		return &iam.Mirror{ID: iam.Home(id)}, nil
 	}
 	return nil, errMalformed
 }

@@ -69,6 +69,11 @@ func refsOf(refs []Ref, record iam.Record) []Ref {
 		ids("user_id", tagUser, r.UserID)
 	case *iam.Endpoint:
 		ids("service_id", tagService, r.ServiceID)
+	case *iam.Route:
+		ids("domain_id", tagDomain, r.DomainID)
+		ids("store", tagStore, string(iam.InKeystone))
+	case *iam.Mirror:
+		ids("id", tagStore, string(r.ID))
 	case *iam.Tenure:
 		ids("workspace_id", tagDomain, r.WorkspaceID)
 	case *iam.APIKey:

@@ -1,0 +1,96 @@
+package apply
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"iter"
+	"slices"
+	"strings"
+
+	"github.com/corbel-iam/corbel/internal/iam"
+	"github.com/corbel-iam/corbel/internal/source/schema"
+)
+
+// DomainOf returns the domain of a project, a user or a group, or else "".
+func DomainOf(record iam.Record) string {
+	switch r := record.(type) {
+	case *iam.Project:
+		return r.DomainID
+	case *iam.User:
+		return r.DomainID
+	case *iam.Group:
+		return r.DomainID
+	}
+	return ""
+}
+
+// checkOrigins keeps Keystone's ids and Corbel's own from coming to stand for each other.
+func (p *planner) checkOrigins() {
+	keystone := schema.Key(&iam.Store{ID: iam.InKeystone})
+	if p.before(keystone) == "" && p.after(keystone) == "" {
+		return
+	}
+	fault := func(c change, err error) { p.faults.add(c.at, fmt.Errorf("%s %w", schema.Describe(c.key), err)) }
+	for _, c := range p.ofKind(iam.KindRoute) {
+		switch domain := schema.Key(&iam.Domain{ID: c.key[1:]}); {
+		case c.after == "" && c.before != "" && p.after(domain) != "":
+			if p.after(keystone) == "" {
+				c.at = p.find(keystone).at
+			}
+			fault(c, errors.New("cannot go while its domain stays, since a domain's origin never changes"))
+		case c.after != "" && c.before == "" && p.before(domain) != "":
+			fault(c, errors.New("names a domain of Corbel's own, and a domain's origin never changes"))
+		}
+	}
+	routed := func(domain string, value func(string) string) bool {
+		return value(schema.Key(&iam.Route{DomainID: domain})) != ""
+	}
+	for _, c := range p.ofKind(iam.KindDomain) {
+		if id := c.key[1:]; c.before == "" && p.workspaceIn(c.key, c.after) != nil && (iam.KeystoneShaped(id) || routed(id, p.after)) {
+			fault(c, errors.New("cannot be a workspace: its id is kept for Keystone's domains"))
+		}
+	}
+	for _, c := range slices.Concat(p.ofKind(iam.KindProject), p.ofKind(iam.KindUser), p.ofKind(iam.KindGroup)) {
+		if c.effective() && c.before != "" && c.after != "" {
+			from, to := DomainOf(decode[iam.Record](p, c.key, c.before)), DomainOf(decode[iam.Record](p, c.key, c.after))
+			if routed(from, p.before) != routed(to, p.after) {
+				fault(c, fmt.Errorf("cannot move from the domain %q to %q: one is Keystone's, and the other Corbel's own", from, to))
+			}
+		}
+	}
+}
+
+// Stored yields the batch's records as keys and values, in order; a delete has no
+// value. Nothing can be added after it. If any record is at fault, it returns what Plan would.
+func (b *Batch) Stored() (iter.Seq2[string, string], error) {
+	err := cmp.Or(b.seal(), b.report(&b.faults))
+	return func(yield func(key, value string) bool) {
+		for _, it := range b.items {
+			if !yield(it.key, it.value) {
+				return
+			}
+		}
+	}, err
+}
+
+// Lookup returns the value that a batch, once Stored, gives a key.
+func (b *Batch) Lookup(key string) (value string, ok bool) {
+	if i, ok := slices.BinarySearchFunc(b.items, key, func(it item, key string) int { return strings.Compare(it.key, key) }); ok {
+		return b.items[i].value, true
+	}
+	return "", false
+}
+
+// With returns a batch, once Stored, with some further records.
+func (b *Batch) With(records []iam.Record) *Batch {
+	if len(records) == 0 {
+		return b
+	}
+	more := NewBatch(b.classes)
+	more.ActorKey, more.own, more.files, more.open.items = b.ActorKey, b.own, b.files, slices.Clone(b.items)
+	for _, record := range records {
+		more.Add(iam.Change{Record: record})
+	}
+	return more
+}
