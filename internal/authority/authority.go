@@ -10,6 +10,7 @@ import (
 	"github.com/corbel-iam/corbel/internal/journal"
 	"github.com/corbel-iam/corbel/internal/problem"
 	"github.com/corbel-iam/corbel/internal/source"
+	"github.com/corbel-iam/corbel/internal/source/join"
 	"github.com/corbel-iam/corbel/internal/source/raftsource"
 	"github.com/corbel-iam/corbel/internal/svid"
 )
@@ -17,6 +18,7 @@ import (
 // Guard judges callers on one node's state, and audits its refusals.
 type Guard struct {
 	Source   *raftsource.Source
+	Stores   *join.Stores
 	Verifier *credential.Verifier
 	Audit    *journal.Journal
 }

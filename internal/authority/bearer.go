@@ -1,6 +1,7 @@
 package authority
 
 import (
+	"context"
 	"errors"
 	"sync"
 	"time"
@@ -9,6 +10,8 @@ import (
 	"github.com/corbel-iam/corbel/internal/decide"
 	"github.com/corbel-iam/corbel/internal/iam"
 	"github.com/corbel-iam/corbel/internal/problem"
+	"github.com/corbel-iam/corbel/internal/source"
+	"github.com/corbel-iam/corbel/internal/source/join"
 )
 
 // Bearer is the holder of a token that is live in one state.
@@ -21,13 +24,40 @@ type Bearer struct {
 // its user is enabled. Otherwise it returns an unauthenticated problem. The
 // evaluator is bound to the token until use returns.
 func (s Guard) WithBearer(g Graph, token string, use func(Bearer) error) error {
+	verified, err := s.Verify(g.Trust(), token)
+	if err != nil {
+		return err
+	}
+	return bearing(g, verified, use)
+}
+
+// WithAnyBearer is WithBearer for the users of every store, and so can fail for want
+// of one. targets is those that use asks about. It returns the version that it read, if that is not the state's own.
+func (s Guard) WithAnyBearer(ctx context.Context, state source.State, token string, use func(Bearer) error, targets ...iam.Target) (version []byte, _ error) {
+	verified, err := s.Verify(state.Trust(), token)
+	if err != nil {
+		return nil, err
+	}
+	g, err := s.Stores.Of(ctx, state, join.Request{Subject: verified.Subject, Targets: targets, Now: time.Now()})
+	if err != nil {
+		return nil, err
+	}
+	return g.Version, bearing(g.Graph, verified, use)
+}
+
+// Verify returns an unauthenticated problem unless a token verifies. Whether it is live is the evaluator's to say.
+func (s Guard) Verify(trust *source.Trust, token string) (credential.Result, error) {
 	if len(token) > credential.MaxBytes {
-		return problem.Newf(problem.Unauthenticated, "the token is over the limit of %d bytes", credential.MaxBytes)
+		return credential.Result{}, problem.Newf(problem.Unauthenticated, "the token is over the limit of %d bytes", credential.MaxBytes)
 	}
-	verified := g.Trust().Verify(s.Verifier, []byte(token), time.Now())
+	verified := trust.Verify(s.Verifier, []byte(token), time.Now())
 	if verified.Err != nil {
-		return errors.Join(problem.New(problem.Unauthenticated, "the token is not valid: "+verified.Err.Error()), verified.Err)
+		return verified, errors.Join(problem.New(problem.Unauthenticated, "the token is not valid: "+verified.Err.Error()), verified.Err)
 	}
+	return verified, nil
+}
+
+func bearing(g decide.Graph, verified credential.Result, use func(Bearer) error) error {
 	return Evaluate(g, verified.Subject, func(e *decide.Evaluator) error {
 		if !e.Live() {
 			return ErrEnded

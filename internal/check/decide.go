@@ -11,25 +11,25 @@ import (
 )
 
 // answer writes the reply, and its lines of the decision log, from one version of the state.
-func (h *Handler) answer(x *exchange, query Query, lag time.Duration) error {
+func (h *Handler) answer(x *exchange, query Query) error {
 	if query == nil && x.explained {
 		walk, err := h.OpenWalk()
 		if err != nil {
 			return err
 		}
 		defer x.weighWalk()
-		err = h.decide(x, walk, walk, lag)
+		err = h.decide(x, walk, walk)
 		return cmp.Or(walk.Close(), err)
 	}
 	return source.Read(h.Source, func(view source.View) error {
 		if query == nil {
-			return h.decide(x, view, nil, lag)
+			return h.decide(x, view, nil)
 		}
 		caller, unknown := view.Trust().Callers.Match(x.peer)
 		if unknown != nil {
 			return unknown
 		}
-		reply, err := query.Answer(&Session{Version: view.Version(), Lag: lag, handler: h, x: x, view: view, caller: caller})
+		reply, err := query.Answer(&Session{Version: view.Version(), Lag: x.lag, handler: h, x: x, view: view, caller: caller})
 		if len(reply) > MaxReplyBytes {
 			return errReplyLimit
 		}
@@ -42,7 +42,7 @@ func (h *Handler) answer(x *exchange, query Query, lag time.Duration) error {
 func (x *exchange) weighWalk() { x.ticket.Weigh(int(time.Since(x.now).Microseconds())) }
 
 // decide answers a check or an inspection. walk is view, if the decisions are to be explained.
-func (h *Handler) decide(x *exchange, view source.View, walk source.Walk, lag time.Duration) error {
+func (h *Handler) decide(x *exchange, view source.View, walk source.Walk) error {
 	caller, unknown := view.Trust().Callers.Match(x.peer)
 	if unknown != nil {
 		return unknown
@@ -53,9 +53,9 @@ func (h *Handler) decide(x *exchange, view source.View, walk source.Walk, lag ti
 	}
 	var explainer *explain.Explainer
 	if walk != nil {
-		explainer = &explain.Explainer{Evaluator: &x.evaluator, Walk: walk, Subject: who.subject, Range: caller.Range, Flaw: who.flaw}
+		explainer = &explain.Explainer{Evaluator: &x.evaluator, Walk: x.named(walk), Subject: who.subject, Range: caller.Range, Flaw: who.flaw}
 	}
-	return x.write(&x.request, &x.evaluator, explainer, standings, view.Version(), lag)
+	return x.write(&x.request, &x.evaluator, explainer, standings, x.version, x.lag)
 }
 
 // begin binds the evaluator to the request's subject, finds its targets within the
@@ -65,15 +65,21 @@ func (h *Handler) begin(x *exchange, view source.View, caller *source.Caller) (w
 	if err != nil {
 		return who, nil, err
 	}
+	graph := decide.Graph(view)
+	if x.version = view.Version(); x.elsewhere != nil || view.Routing() != nil {
+		if graph, err = h.join(x, view, who.subject); err != nil {
+			return who, nil, err
+		}
+	}
 	e := &x.evaluator
-	e.Begin(view, who.subject, caller.Range, iam.InstantOf(x.now))
+	e.Begin(graph, who.subject, caller.Range, iam.InstantOf(x.now))
 	standings := e.Locate(x.targets...)
 	for _, at := range standings {
 		if !e.InBounds(at) {
 			return who, nil, explain.ErrOutOfRange
 		}
 	}
-	return who, standings, cmp.Or(x.beginLine(&who), h.audit(x, &who, view.Version()))
+	return who, standings, cmp.Or(x.beginLine(&who), h.audit(x, &who, x.version))
 }
 
 // beginLine opens a line of the decision log about a subject.

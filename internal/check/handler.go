@@ -23,6 +23,7 @@ import (
 	"github.com/corbel-iam/corbel/internal/journal"
 	"github.com/corbel-iam/corbel/internal/problem"
 	"github.com/corbel-iam/corbel/internal/source"
+	"github.com/corbel-iam/corbel/internal/source/join"
 	"github.com/corbel-iam/corbel/internal/svid"
 )
 
@@ -37,6 +38,7 @@ const (
 // Config is what a Handler is made from.
 type Config struct {
 	Source           source.Source
+	Stores           *join.Stores
 	Verifier         *credential.Verifier
 	Decisions, Audit *journal.Journal
 	// Trust returns the present callers, at less cost than a view.
@@ -125,6 +127,15 @@ type exchange struct {
 	shed                     *admission.Refusal
 	inspect                  bool
 	now                      time.Time
+
+	// ctx, version and lag are those of the decisions in hand, and elsewhere the positions of min_version that are not Raft's.
+	ctx           context.Context
+	version       []byte
+	lag           time.Duration
+	elsewhere     iam.Positions
+	graph         join.Graph
+	joined        bool
+	joinedVersion []byte
 }
 
 var (
@@ -225,18 +236,17 @@ func (h *Handler) serve(ctx context.Context, x *exchange, call Call) (err error)
 	if err != nil {
 		return err
 	}
-	if x.minVersion != nil {
+	if x.ctx, x.elsewhere, x.joined = ctx, nil, false; x.minVersion != nil {
 		if err := h.catchUp(ctx, x, call.Path); err != nil || x.forwardedTo != "" {
 			return err
 		}
 	}
 	// The lag is read before the state, so that it cannot be understated.
-	lag, err := source.Fresh(h.Source, x.now, h.MaxStaleness)
-	if err != nil {
+	if x.lag, err = source.Fresh(h.Source, x.now, h.MaxStaleness); err != nil {
 		return err
 	}
-	if err := h.answer(x, call.Query, lag); err != nil {
-		return err
+	if err := h.answer(x, call.Query); err != nil {
+		return h.passOn(ctx, x, call.Path, err)
 	}
 	if len(x.line.text) > 0 && h.Decisions.Append(x.line.text) != nil {
 		return errLogFailing
@@ -283,19 +293,29 @@ var noWait = func() context.Context {
 // catchUp waits for the request's min_version, and then tries forwarding it.
 // The request holds no seat meanwhile.
 func (h *Handler) catchUp(ctx context.Context, x *exchange, path string) error {
-	if err := h.Source.Await(noWait, *x.minVersion); !problem.Is(err, problem.Behind) {
+	var inRaft iam.Version
+	inRaft, x.elsewhere = x.minVersion.Split()
+	if err := h.Source.Await(noWait, inRaft); !problem.Is(err, problem.Behind) {
 		return err
 	}
 	x.ticket.Done(x.now, 0)
 	wait, cancel := context.WithTimeout(ctx, h.MinVersionWait)
 	defer cancel()
-	err := h.Source.Await(wait, *x.minVersion)
+	err := h.Source.Await(wait, inRaft)
 	if x.now = time.Now(); err == nil {
 		return x.admit(ctx)
 	}
+	return h.passOn(ctx, x, path, err)
+}
+
+// passOn tries forwarding a request for which this node is behind. It returns err unless another node answers.
+func (h *Handler) passOn(ctx context.Context, x *exchange, path string, err error) error {
 	// No other node would know this one's own admin socket for what it is.
 	if problem.Is(err, problem.Behind) && x.forwardedBy == "" && !x.peer.Self {
-		if x.forwardedTo, x.relayed = h.Forward(ctx, x.peer, path, *x.minVersion, bytes.Clone(x.body.Bytes())); x.forwardedTo != "" {
+		x.ticket.Done(x.now, 0)
+		inRaft, _ := x.minVersion.Split()
+		x.line.text = x.line.text[:0] // whatever was decided is no answer
+		if x.forwardedTo, x.relayed = h.Forward(ctx, x.peer, path, inRaft, bytes.Clone(x.body.Bytes())); x.forwardedTo != "" {
 			return nil
 		}
 	}

@@ -17,6 +17,7 @@ import (
 	"github.com/corbel-iam/corbel/internal/problem"
 	"github.com/corbel-iam/corbel/internal/route"
 	"github.com/corbel-iam/corbel/internal/source"
+	"github.com/corbel-iam/corbel/internal/source/join"
 )
 
 // Paging is what the requests of both listings have.
@@ -70,7 +71,8 @@ func parseListing[Request any](body []byte, request *Request, p *Paging) (*iam.V
 	if p.MinVersion != nil {
 		history := p.from.Version.Assignment[0].History
 		pinned, _ := p.from.Version.RaftIndex(history)
-		if wanted, foreign := p.MinVersion.RaftIndex(history); foreign != nil || wanted > pinned {
+		inRaft, _ := p.MinVersion.Split() // the first page has settled the rest
+		if wanted, foreign := inRaft.RaftIndex(history); foreign != nil || wanted > pinned {
 			return nil, problem.New(problem.BadRequest, "the cursor's version does not include min_version: start the listing again")
 		}
 	}
@@ -103,6 +105,14 @@ func (s *Session) page(p *Paging, about string, search func(explain.Search) (exp
 		paged.Version, paged.LagMS = w.Version(), LagMS(x.now.Sub(asOf))
 		if _, registered := w.Policy().Operation(p.Operation); !registered {
 			paged.Reason = decide.UnknownOperation
+		}
+		if err := join.Admit(w.Routing(), x.elsewhere); err != nil {
+			return false, err
+		}
+		if w.Routing() != nil {
+			listing := s.handler.Stores.Listing(w, x.elsewhere, x.now)
+			defer func() { err, paged.LagMS = listing.Outcome(err), max(paged.LagMS, LagMS(listing.Lag)) }()
+			w = listing
 		}
 		page, err = search(explain.Search{
 			Walk: w, Operation: p.Operation, Range: s.caller.Range, Now: iam.InstantOf(x.now),
@@ -167,6 +177,9 @@ func (r *WhoRequest) Answer(s *Session) ([]byte, error) {
 	}
 	var reply WhoReply
 	page, paged, err := s.page(&r.Paging, "who "+r.target.String(), func(search explain.Search) (explain.Page, error) {
+		if listing, ok := search.Walk.(*join.Listing); ok && r.target == iam.System {
+			listing.Everywhere() // Keystone has system assignments
+		}
 		page, err := search.Who(r.target)
 		for _, f := range page.Found {
 			reply.Users = append(reply.Users, ListedUser{f.UserID, search.Walk.NameOf(iam.Actor{Kind: iam.UserActor, ID: f.UserID}), Via(f.Decision)})
@@ -228,6 +241,13 @@ func (r *WhereRequest) Answer(s *Session) ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
+	lag := s.Lag
+	if s.view.Routing() != nil {
+		mirrored, err := s.handler.Stores.Listable(s.view, who.subject.Sub, x.elsewhere, x.now)
+		if lag = max(lag, mirrored); err != nil {
+			return nil, err
+		}
+	}
 	// The credential is judged on the present state, however old the listing's is.
 	e := &x.evaluator
 	e.Begin(s.view, who.subject, nil, iam.InstantOf(x.now))
@@ -237,6 +257,7 @@ func (r *WhereRequest) Answer(s *Session) ([]byte, error) {
 	} else {
 		paged.Reason = e.Decide(e.Locate(iam.System)[0], r.Operation).Reason
 	}
+	paged.LagMS = max(paged.LagMS, LagMS(lag))
 	if err := cmp.Or(err, s.handler.auditDisagreement(x, &who)); err != nil {
 		return nil, err
 	}

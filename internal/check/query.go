@@ -1,6 +1,7 @@
 package check
 
 import (
+	"bytes"
 	"time"
 
 	"github.com/go-json-experiment/json/jsontext"
@@ -28,7 +29,8 @@ type Query interface {
 
 // Session is one version of the state, as one caller may ask about it.
 type Session struct {
-	// Version is JSON that must not be changed.
+	// Version is JSON that must not be changed. It and Lag are those of the last Ask,
+	// since each subject is read from another store by itself.
 	Version jsontext.Value
 	Lag     time.Duration
 
@@ -83,6 +85,9 @@ func (s *Session) Ask(subject Subject, questions []Question, take func(Outcome) 
 	who, standings, err := s.handler.begin(x, s.view, s.caller)
 	if err != nil {
 		return err
+	}
+	if s.Version, s.Lag = x.version, x.lag; x.joined {
+		s.Version = bytes.Clone(x.version) // the next subject has its own
 	}
 	x.line.beginDecisions(s.Version)
 	for i, q := range questions {

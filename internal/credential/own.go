@@ -55,6 +55,9 @@ func inherit(token *decide.Token, origin *iam.Origin, own *Issuer, issuers Issue
 		}
 		token.SpeaksFor = root.speaksFor
 	}
+	if origin.Keystone != nil {
+		token.SpeaksFor = iam.TargetSet{{Kind: iam.DomainTarget, ID: origin.Keystone.UserDomainID}: true}
+	}
 	token.IssuedAt, token.Origin = origin.IssuedAt, origin
 	return nil
 }

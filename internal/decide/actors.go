@@ -21,6 +21,15 @@ func (a *Actors) reset(user Actor) {
 	a.User, a.Groups = user, a.Groups[:0]
 }
 
+// Set makes a a user and some groups, which it sorts.
+func (a *Actors) Set(user Actor, groups []Actor) {
+	a.reset(user)
+	slices.Sort(groups)
+	for _, group := range groups {
+		a.add(group)
+	}
+}
+
 func (a *Actors) add(group Actor) {
 	a.Groups = append(a.Groups, group)
 	a.filter[group%filterBits/64] |= 1 << (group % 64)

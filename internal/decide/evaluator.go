@@ -193,7 +193,7 @@ func (e *Evaluator) shut(s Standing) Reason {
 		return e.barred
 	case !v.enabled:
 		return NoGrant
-	case v.unmet != 0:
+	case v.unmet != 0 || e.limits.only.Kind != 0 && v.target != e.limits.only:
 		return Restricted
 	case d != nil && (v.target != iam.Target{Kind: iam.ProjectTarget, ID: d.ProjectID} || e.delegated == nil):
 		return OutsideDelegation
@@ -280,8 +280,10 @@ func (e *Evaluator) Roles(s Standing) []string {
 
 // Holds reports whether a grant gives an undelegated subject a role at s, or one that implies it.
 func (e *Evaluator) Holds(s Standing, roleID string) bool {
+	named := e.policy.named(roleID)
+	wanted := func(r *Role) bool { return r == named[0] || r == named[1] }
 	for list := e.visits[s].here; list != none; list = e.held[list].outer {
-		if role := e.held[list].right.Role; role != nil && slices.Contains(role.closure().roles, e.policy.roles[roleID]) {
+		if role := e.held[list].right.Role; role != nil && slices.ContainsFunc(role.closure().roles, wanted) {
 			return true
 		}
 	}

@@ -16,6 +16,9 @@ const Block = 32
 // Actor is a Graph's handle for a user or a group.
 type Actor uint32
 
+// Nobody stands for an actor that a Graph has not heard of.
+const Nobody = ^Actor(0)
+
 // Graph is the grant graph at one version. Its handles mean nothing to another Graph.
 type Graph interface {
 	// Policy returns the roles and operations.

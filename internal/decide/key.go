@@ -40,7 +40,7 @@ func (p *Policy) inScope(scopes []iam.Scope, op *operation) bool {
 			return op.matches(scope.Pattern)
 		}
 		// A viewer looks after their own keys, but a key that reads changes nothing.
-		role := p.roles[scope.Role.ID()]
+		role := p.named(scope.Role.ID())[0]
 		return role != nil && role.closure().has(op) && (scope.Role != iam.Viewer || op.name != iam.OpKeysWrite)
 	})
 }

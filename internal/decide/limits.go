@@ -14,10 +14,13 @@ type limits struct {
 	services   []string
 	// scopes has those of each API key that has any.
 	scopes [][]iam.Scope
+	// only, unless zero, is the one target that is left.
+	only iam.Target
 }
 
 func (l *limits) reset(s *Subject) {
 	l.targets, l.operations, l.services, l.scopes = l.targets[:0], l.operations[:0], nil, l.scopes[:0]
+	l.only = iam.Target{}
 	l.add(s.Restrictions)
 	if s.Token == nil {
 		return
@@ -25,6 +28,9 @@ func (l *limits) reset(s *Subject) {
 	if l.services = s.Token.Services; s.Token.Origin != nil {
 		for _, r := range s.Token.Origin.Within {
 			l.add(r)
+		}
+		if root := s.Token.Origin.Keystone; root != nil && root.ProjectID != "" {
+			l.only = iam.Target{Kind: iam.ProjectTarget, ID: root.ProjectID}
 		}
 	}
 }

@@ -13,6 +13,9 @@ type Policy struct {
 	operations []operation
 	byName     map[string]*operation // aliases too
 	roles      map[string]*Role
+	// These are set by Beside.
+	base      *Policy
+	namesakes map[*Role]*Role
 }
 
 type operation struct {
@@ -75,11 +78,16 @@ func NewPolicy(operations []*iam.Operation, roles []*iam.Role) *Policy {
 		}
 	}
 	for _, record := range roles {
-		role := &Role{Role: record}
-		role.closure = sync.OnceValue(func() *closure { return p.close(role) })
-		p.roles[record.ID] = role
+		p.add(record)
 	}
 	return p
+}
+
+func (p *Policy) add(record *iam.Role) *Role {
+	role := &Role{Role: record}
+	role.closure = sync.OnceValue(func() *closure { return p.close(role) })
+	p.roles[record.ID] = role
+	return role
 }
 
 // HasService reports whether any operation of a service is registered.
@@ -134,9 +142,11 @@ func (p *Policy) permit(c *closure, permission iam.Pattern) {
 func (p *Policy) implied(ids []string) map[*Role]bool {
 	set := make(map[*Role]bool)
 	for _, id := range ids {
-		if role := p.roles[id]; role != nil && !set[role] {
-			for _, implied := range role.closure().roles {
-				set[implied] = true
+		for _, role := range p.named(id) {
+			if role != nil && !set[role] {
+				for _, implied := range role.closure().roles {
+					set[implied] = true
+				}
 			}
 		}
 	}

@@ -9,7 +9,6 @@ import (
 
 	"github.com/corbel-iam/corbel/internal/decide"
 	"github.com/corbel-iam/corbel/internal/iam"
-	"github.com/corbel-iam/corbel/internal/source"
 )
 
 // MaxGrants is the most grants that one Explanation lists.
@@ -52,11 +51,18 @@ type Role struct {
 	Name string `json:"name"`
 }
 
+// Graph is a graph whose actors can be named.
+type Graph interface {
+	decide.Graph
+	Actor(decide.Actor) iam.Actor
+	NameOf(iam.Actor) string
+}
+
 // Explainer explains the decisions of one request.
 type Explainer struct {
 	// Evaluator has begun on Walk, with Subject and Range.
 	Evaluator *decide.Evaluator
-	Walk      source.Walk
+	Walk      Graph
 	Subject   decide.Subject
 	Range     iam.TargetSet
 	// Flaw is why the credential did not verify.

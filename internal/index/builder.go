@@ -11,7 +11,6 @@ import (
 type Builder struct {
 	next       Graph
 	generation uint64
-	groups     table[struct{}]
 	rightIDs   map[rightID]uint32
 	rightList  []rightID
 	deleted    int
@@ -62,6 +61,9 @@ func (b *Builder) Apply(c iam.Change) {
 		domain := b.node(iam.Target{Kind: iam.DomainTarget, ID: r.DomainID})
 		u := b.next.users.edit(r.ID, b.generation)
 		u.exists, u.enabled, u.domain = keep, !bool(r.Disabled), domain
+	case *iam.Group:
+		domain := b.node(iam.Target{Kind: iam.DomainTarget, ID: r.DomainID})
+		*b.next.groups.edit(r.ID, b.generation) = group{domain, keep}
 	case *iam.Revocation:
 		if r.JTI != "" {
 			*b.next.revoked.edit(r.JTI, b.generation) = keep
@@ -96,7 +98,7 @@ func (b *Builder) node(t iam.Target) decide.Node {
 
 func (b *Builder) actor(a iam.Actor) decide.Actor {
 	if a.Kind == iam.GroupActor {
-		return decide.Actor(b.groups.intern(a.ID, b.generation)) | groupBit
+		return decide.Actor(b.next.groups.intern(a.ID, b.generation)) | groupBit
 	}
 	return decide.Actor(b.next.users.intern(a.ID, b.generation))
 }
@@ -171,6 +173,6 @@ func (b *Builder) Publish(policy *decide.Policy) *Graph {
 func (b *Builder) Wasteful() bool {
 	g := &b.next
 	rows := g.domains.rows.length + g.projects.rows.length + g.users.rows.length +
-		b.groups.rows.length + g.revoked.rows.length + g.serviceGrants.rows.length + g.apiKeys.rows.length
+		g.groups.rows.length + g.revoked.rows.length + g.serviceGrants.rows.length + g.apiKeys.rows.length
 	return b.deleted > 100_000 && 2*b.deleted > int(rows)
 }

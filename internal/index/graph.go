@@ -26,6 +26,7 @@ type Graph struct {
 	domains       table[place]
 	projects      table[place]
 	users         table[user]
+	groups        table[group]
 	revoked       table[bool]
 	serviceGrants table[*iam.ServiceGrant]
 	apiKeys       table[*iam.APIKey]
@@ -46,6 +47,38 @@ type user struct {
 	enabled      bool
 	revokedUntil iam.Instant
 	groups       edges
+}
+
+type group struct {
+	domain decide.Node
+	exists bool
+}
+
+// Lookup returns an actor's handle, or Nobody, and the domain in its record, or "" if it has none.
+func (g *Graph) Lookup(a iam.Actor) (_ decide.Actor, domainID string) {
+	if a.Kind == iam.GroupActor {
+		if handle, found := g.groups.find(a.ID); found != nil {
+			return decide.Actor(handle) | groupBit, g.domainID(found.domain, found.exists)
+		}
+	} else if handle, found := g.users.find(a.ID); found != nil {
+		return decide.Actor(handle), g.domainID(found.domain, found.exists)
+	}
+	return decide.Nobody, ""
+}
+
+func (g *Graph) domainID(domain decide.Node, exists bool) string {
+	if !exists {
+		return ""
+	}
+	return g.domains.rows.at(uint32(domain)).id
+}
+
+// Actor returns the actor that a handle stands for.
+func (g *Graph) Actor(handle decide.Actor) iam.Actor {
+	if handle&groupBit != 0 {
+		return iam.Actor{Kind: iam.GroupActor, ID: g.groups.rows.at(uint32(handle &^ groupBit)).id}
+	}
+	return iam.Actor{Kind: iam.UserActor, ID: g.users.rows.at(uint32(handle)).id}
 }
 
 // Policy implements decide.Graph.

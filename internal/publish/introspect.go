@@ -49,13 +49,18 @@ func (p *Publisher) introspect(c *route.Call) error {
 			return unknown
 		}
 		reply.Version = view.Version()
-		// Its only error is that the token is not live.
-		reply.Active = p.WithBearer(view, form.Get("token"), func(b authority.Bearer) error {
+		version, err := p.WithAnyBearer(c.R.Context(), view, form.Get("token"), func(b authority.Bearer) error {
 			f := b.Facts()
 			reply.activeToken = &activeToken{b.Subject.Chain, "Bearer", f.Issuer, f.Audiences, f.JTI, seconds(f.IssuedAt), seconds(f.NotBefore), seconds(f.ExpiresAt)}
 			return nil
-		}) == nil
-		return nil
+		})
+		if reply.Active = err == nil; version != nil {
+			reply.Version = version
+		}
+		if problem.Is(err, problem.Unauthenticated) {
+			return nil
+		}
+		return err
 	})
 	if err != nil {
 		return err

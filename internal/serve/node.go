@@ -20,9 +20,10 @@ const (
 type Status struct {
 	Version iam.Version `json:"version"`
 	// LagMS is absent while the age of the state is unknown.
-	LagMS  *int64 `json:"lag_ms,omitzero"`
-	Index  bool   `json:"index"`
-	Leader bool   `json:"leader"`
+	LagMS    *int64          `json:"lag_ms,omitzero"`
+	Index    bool            `json:"index"`
+	Leader   bool            `json:"leader"`
+	Keystone *KeystoneStatus `json:"keystone,omitzero"`
 }
 
 // IndexSetting says whether a node answers from its in-memory index.
@@ -34,7 +35,7 @@ func (s *Server) status(c *route.Call, _ route.None) (Status, error) {
 	if err := s.Guard.Permit(c.By, iam.OpNodeRead); err != nil {
 		return Status{}, err
 	}
-	status := Status{Index: s.Guard.Source.Indexed()}
+	status := Status{Index: s.Guard.Source.Indexed(), Keystone: s.keystoneStatus()}
 	if lag, ok := s.Node.Lag(time.Now()); ok {
 		status.LagMS = new(lag.Milliseconds() + 1)
 	}

@@ -39,6 +39,7 @@ import (
 	"github.com/corbel-iam/corbel/internal/problem"
 	"github.com/corbel-iam/corbel/internal/publish"
 	"github.com/corbel-iam/corbel/internal/route"
+	"github.com/corbel-iam/corbel/internal/source/keystone"
 	"github.com/corbel-iam/corbel/internal/source/raftsource"
 	"github.com/corbel-iam/corbel/internal/svid"
 )
@@ -62,12 +63,19 @@ type Server struct {
 
 	// Unready may give a reason, beyond those of the check API, not to be ready.
 	Unready func() error
+	// Primary, on a voter, returns the present position of Keystone's primary.
+	// SlotWanted tells it that a standby waits to make a replication slot.
+	Primary    func(context.Context) (keystone.Position, error)
+	SlotWanted func(context.Context)
+	// Examine may add to the findings of corbel doctor.
+	Examine func(context.Context) []keystone.Finding
 	// BeforeStop may hand work over, once no more requests are taken.
 	BeforeStop func(context.Context)
 
 	given            func() (svid.Files, error)
 	lastGiven        svid.Files
 	decisions        *journal.Journal
+	markSource       int // which other node is asked for marks first
 	checks           *check.Handler
 	public, internal net.Listener
 	publicTLS        *tls.Config
@@ -201,7 +209,11 @@ func (s *Server) Follow(node *cluster.Node, identity *svid.Identity, address str
 		Join: func() []string { return s.Join }, Barred: func() []string { return node.Status().Membership.Barred },
 	})
 	s.Go(func(ctx context.Context) error { return s.keepIdentity(ctx, renew) })
+	if err := s.openStores(); err != nil {
+		return err
+	}
 	s.checks = check.New(check.Config{
+		Stores: s.Guard.Stores,
 		Source: s.Guard.Source, Verifier: s.Guard.Verifier, Decisions: s.decisions, Audit: s.Guard.Audit, Forward: s.forward,
 		MaxStaleness: s.MaxStaleness, MinVersionWait: s.MinVersionWait, Metrics: s.Metrics, Log: s.Log,
 		Trust: s.Guard.Source.Trust, OpenWalk: s.Guard.Source.OpenWalk, Classes: admission.New(s.Options.Options, runtime.GOMAXPROCS(0)),

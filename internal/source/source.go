@@ -23,10 +23,27 @@ type Source interface {
 	Open() (View, error)
 }
 
+// Layer is one store's graph, as it is joined with another's.
+type Layer interface {
+	decide.Graph
+	// Lookup returns an actor's handle, or decide.Nobody, and the domain in its record, or "" if it has none.
+	Lookup(iam.Actor) (_ decide.Actor, domainID string)
+	// Actor returns the actor that a handle stands for.
+	Actor(decide.Actor) iam.Actor
+}
+
+// State is what the Raft log holds at one version.
+type State interface {
+	Layer
+	Trust() *Trust
+	// Routing is nil where everything is Corbel's own.
+	Routing() *Routing
+	Position() iam.Position
+}
+
 // View is the state at one version, for one request.
 type View interface {
-	decide.Graph
-	Trust() *Trust
+	State
 	// Version returns the version, as JSON that the caller must not change.
 	Version() []byte
 	// Close releases the view. If it returns an error then a read failed, and

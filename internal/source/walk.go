@@ -3,7 +3,6 @@ package source
 import (
 	"iter"
 
-	"github.com/corbel-iam/corbel/internal/decide"
 	"github.com/corbel-iam/corbel/internal/iam"
 )
 
@@ -12,8 +11,6 @@ import (
 // sequence early, which Settle and Close report.
 type Walk interface {
 	View
-	// Actor returns the actor that a handle stands for.
-	Actor(decide.Actor) iam.Actor
 	// NameOf returns the name in an actor's record.
 	NameOf(iam.Actor) string
 	// GrantsOn yields the grants on a target to actors of one kind, by ascending id, from the first past after.

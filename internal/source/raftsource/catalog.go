@@ -25,8 +25,9 @@ func (c catalog) Policy() *decide.Policy { return c.policy }
 func (c catalog) Trust() *source.Trust { return c.trust }
 
 type catalogs struct {
-	policy compiled[decide.Policy]
-	trust  compiled[source.Trust]
+	policy  compiled[decide.Policy]
+	trust   compiled[source.Trust]
+	routing compiled[source.Routing]
 }
 
 // at returns the catalog of the state that r reads.
@@ -34,6 +35,22 @@ func (c *catalogs) at(r store.Reader) (catalog, error) {
 	policy, policyErr := c.policy.at(r, schema.PolicyEpoch, compilePolicy)
 	trust, trustErr := c.trust.at(r, schema.TrustEpoch, compileTrust)
 	return catalog{policy, trust}, cmp.Or(policyErr, trustErr)
+}
+
+// routingAt returns the routing of the state that r reads, or nil if it has none.
+func (c *catalogs) routingAt(r store.Reader) (*source.Routing, error) {
+	routing, err := c.routing.at(r, schema.RoutingEpoch, compileRouting)
+	if err != nil || routing.Store == nil {
+		return nil, err
+	}
+	return routing, nil
+}
+
+func compileRouting(r store.Reader) (*source.Routing, error) {
+	keystone, storeErr := schema.Get(r, &iam.Store{ID: iam.InKeystone})
+	mirror, mirrorErr := schema.Get(r, &iam.Mirror{ID: iam.InKeystone})
+	routes, err := schema.All[*iam.Route](r, schema.OfKind(iam.KindRoute))
+	return source.NewRouting(keystone, routes, mirror), cmp.Or(storeErr, mirrorErr, err)
 }
 
 func compilePolicy(r store.Reader) (*decide.Policy, error) {

@@ -17,15 +17,19 @@ import (
 
 type indexedView struct {
 	*index.Graph
-	trust   *source.Trust
-	index   uint64
-	history string
-	version []byte
+	trust    *source.Trust
+	routing  *source.Routing
+	position iam.Position
+	index    uint64
+	history  string
+	version  []byte
 }
 
-func (v *indexedView) Trust() *source.Trust { return v.trust }
-func (v *indexedView) Version() []byte      { return v.version }
-func (v *indexedView) Close() error         { return nil }
+func (v *indexedView) Trust() *source.Trust     { return v.trust }
+func (v *indexedView) Routing() *source.Routing { return v.routing }
+func (v *indexedView) Position() iam.Position   { return v.position }
+func (v *indexedView) Version() []byte          { return v.version }
+func (v *indexedView) Close() error             { return nil }
 
 // Indexed reports whether checks are answered from the index.
 func (s *Source) Indexed() bool { return s.indexed.Load() != nil }
@@ -60,10 +64,10 @@ func (s *Source) follow(update store.Update) error {
 	case view.index == update.Applied.Index: // built just now
 		return nil
 	}
-	catalog, recompile := catalog{view.Policy(), view.trust}, false
+	catalog, routing, recompile := catalog{view.Policy(), view.trust}, view.routing, false
 	for _, ops := range update.Writes {
 		for op := range ops.All() {
-			recompile = recompile || op.Key == schema.PolicyEpoch || op.Key == schema.TrustEpoch
+			recompile = recompile || op.Key == schema.PolicyEpoch || op.Key == schema.TrustEpoch || op.Key == schema.RoutingEpoch
 			if change, err := changeOf(op); err != nil {
 				return err
 			} else if change.Record != nil {
@@ -73,14 +77,16 @@ func (s *Source) follow(update store.Update) error {
 	}
 	if recompile {
 		err := s.store.Read(func(snap *store.Snapshot) (err error) {
-			catalog, err = s.catalogs.at(snap)
+			if catalog, err = s.catalogs.at(snap); err == nil {
+				routing, err = s.catalogs.routingAt(snap)
+			}
 			return err
 		})
 		if err != nil {
 			return err
 		}
 	}
-	return s.publish(catalog, update.Applied.Index, view.history)
+	return s.publish(catalog, routing, update.Applied.Index, view.history)
 }
 
 // changeOf decodes op. The change has no Record if op is nothing to the index.
@@ -137,18 +143,19 @@ func (s *Source) rebuild() error {
 		builder, buildErr := build(snap)
 		applied, history := snap.Applied().Index, snap.History().ID
 		catalog, err := s.catalogs.at(snap)
-		if err := cmp.Or(snap.Err(), buildErr, err); err != nil {
+		routing, routingErr := s.catalogs.routingAt(snap)
+		if err := cmp.Or(snap.Err(), buildErr, err, routingErr); err != nil {
 			return err
 		}
 		s.builder = builder
-		return s.publish(catalog, applied, history)
+		return s.publish(catalog, routing, applied, history)
 	})
 }
 
-func (s *Source) publish(catalog catalog, index uint64, history string) error {
+func (s *Source) publish(catalog catalog, routing *source.Routing, index uint64, history string) error {
 	encoded, err := json.Marshal(version(index, history))
 	if err == nil {
-		s.indexed.Store(&indexedView{s.builder.Publish(catalog.policy), catalog.trust, index, history, encoded})
+		s.indexed.Store(&indexedView{s.builder.Publish(catalog.policy), catalog.trust, routing, iam.RaftPosition(index, history), index, history, encoded})
 	}
 	return err
 }

@@ -90,7 +90,7 @@ func (s *Source) Open() (source.View, error) {
 func (s *Source) Read(r store.Reader) (*Stored, error) {
 	catalog, err := s.catalogs.at(r)
 	return &Stored{
-		catalog: catalog, reader: r, handle: make(map[iam.Actor]decide.Actor),
+		catalog: catalog, catalogs: &s.catalogs, reader: r, handle: make(map[iam.Actor]decide.Actor),
 		places: []decide.Place{{Target: iam.System, Enabled: true}}, nodes: map[iam.Target]decide.Node{iam.System: 0},
 	}, err
 }

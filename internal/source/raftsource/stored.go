@@ -7,6 +7,7 @@ import (
 	"github.com/corbel-iam/corbel/internal/cluster/store"
 	"github.com/corbel-iam/corbel/internal/decide"
 	"github.com/corbel-iam/corbel/internal/iam"
+	"github.com/corbel-iam/corbel/internal/source"
 	"github.com/corbel-iam/corbel/internal/source/schema"
 )
 
@@ -14,12 +15,13 @@ import (
 // handles number what it has read so far.
 type Stored struct {
 	catalog
-	reader store.Reader
-	places []decide.Place
-	nodes  map[iam.Target]decide.Node
-	actors []iam.Actor
-	handle map[iam.Actor]decide.Actor
-	err    error
+	catalogs *catalogs
+	reader   store.Reader
+	places   []decide.Place
+	nodes    map[iam.Target]decide.Node
+	actors   []iam.Actor
+	handle   map[iam.Actor]decide.Actor
+	err      error
 }
 
 // Err returns the first failed read. After one, no answer may be used.
@@ -47,6 +49,37 @@ func (s *Stored) intern(a iam.Actor) decide.Actor {
 		s.handle[a], s.actors = handle, append(s.actors, a)
 	}
 	return handle
+}
+
+// Routing implements source.State. It is read only when asked for, so that a
+// mirror's every round does not overtake the writes that owe nothing to it.
+func (s *Stored) Routing() *source.Routing {
+	routing, err := s.catalogs.routingAt(s.reader)
+	s.err = cmp.Or(s.err, err)
+	return routing
+}
+
+// Position implements source.State. Only a snapshot has one.
+func (s *Stored) Position() iam.Position {
+	if snap, ok := s.reader.(*store.Snapshot); ok {
+		return iam.RaftPosition(snap.Applied().Index, snap.History().ID)
+	}
+	return iam.Position{}
+}
+
+// Actor implements source.Layer.
+func (s *Stored) Actor(handle decide.Actor) iam.Actor { return s.actors[handle] }
+
+// Lookup implements source.Layer.
+func (s *Stored) Lookup(a iam.Actor) (_ decide.Actor, domainID string) {
+	if a.Kind == iam.GroupActor {
+		if group, ok := get(s, &iam.Group{ID: a.ID}); ok {
+			domainID = group.DomainID
+		}
+	} else if user, ok := get(s, &iam.User{ID: a.ID}); ok {
+		domainID = user.DomainID
+	}
+	return s.intern(a), domainID
 }
 
 // User implements decide.Graph.

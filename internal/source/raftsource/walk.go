@@ -36,9 +36,8 @@ func WalkOf(r store.Reader) (source.Walk, error) {
 	return &walk{graph, []byte(iam.Version{}.String()), r.Err}, err
 }
 
-func (w *walk) Version() []byte                     { return w.version }
-func (w *walk) Close() error                        { return cmp.Or(w.release(), w.err) }
-func (w *walk) Actor(handle decide.Actor) iam.Actor { return w.actors[handle] }
+func (w *walk) Version() []byte { return w.version }
+func (w *walk) Close() error    { return cmp.Or(w.release(), w.err) }
 
 func (w *walk) Settle() error {
 	w.places, w.nodes = []decide.Place{w.places[0]}, map[iam.Target]decide.Node{iam.System: 0}

@@ -1,0 +1,270 @@
+package join
+
+import (
+	"slices"
+	"time"
+
+	"github.com/corbel-iam/corbel/internal/decide"
+	"github.com/corbel-iam/corbel/internal/iam"
+	"github.com/corbel-iam/corbel/internal/index"
+	"github.com/corbel-iam/corbel/internal/source"
+	"github.com/corbel-iam/corbel/internal/source/keystone"
+)
+
+// Graph implements decide.Graph for one subject and some targets. Its zero value
+// is ready for Join, and it may be reused to save allocations.
+type Graph struct {
+	source.State
+	// Lag bounds the age of what was read beside Raft.
+	Lag time.Duration
+
+	routing   *source.Routing
+	positions iam.Positions
+	keystone  *index.Graph // nil unless it is needed
+	policy    *joinedPolicy
+	// routed means that the user or a target has a record in a routed domain.
+	routed bool
+
+	user   decide.User
+	known  bool
+	actors []actor // the user, and then each group
+	// userDomain and userRoute are those of the user's record, if there is one.
+	userDomain string
+	userRoute  *iam.Route
+	// inRaft and inKeystone are the actors by each layer's handles.
+	inRaft, inKeystone decide.Actors
+
+	places []place
+	nodes  map[iam.Target]decide.Node
+
+	// Scratch space.
+	target      [1]iam.Target
+	node        [1]decide.Node
+	handles     []decide.Actor
+	memberships []decide.Membership
+	grants      []decide.Grant
+}
+
+type actor struct {
+	iam.Actor
+	raft, keystone decide.Actor
+	until          iam.Instant
+}
+
+func (g *Graph) reset(state source.State, routing *source.Routing, sub string) {
+	g.State, g.routing, g.Lag, g.keystone, g.policy, g.known = state, routing, 0, nil, nil, false
+	g.positions = append(g.positions[:0], state.Position())
+	user := actor{Actor: iam.Actor{Kind: iam.UserActor, ID: sub}, keystone: decide.Nobody}
+	user.raft, g.userDomain = state.Lookup(user.Actor)
+	g.actors, g.userRoute = append(g.actors[:0], user), routing.Of(g.userDomain)
+	g.routed = g.userRoute != nil
+	// A large map is slow to clear, so a single check would pay for the batch before it.
+	if g.nodes == nil || len(g.places) > 64 {
+		g.nodes = make(map[iam.Target]decide.Node)
+	}
+	clear(g.nodes)
+	g.places = append(g.places[:0], place{Place: decide.Place{Target: iam.System, Enabled: true}})
+}
+
+// inputs is what a request rests on beside Raft.
+type inputs struct{ keystone, mirror bool }
+
+func (g *Graph) needs(targets []iam.Target) (n inputs) {
+	routing, user := g.routing, g.userRoute
+	unknown := g.userDomain == "" && g.actors[0].ID != "" && !iam.ReservedUser(g.actors[0].ID)
+	if unknown {
+		n = inputs{routing.Users, routing.Mirrored}
+	} else if user != nil {
+		// The user's domain must be enabled, which its projects' home says.
+		n = inputs{user.Live(), user.Mirrored}
+	}
+	for _, t := range targets {
+		if n == (inputs{routing.Live(), routing.Mirrored}) && (n != inputs{} || g.routed) {
+			break
+		}
+		if t == iam.System {
+			n.keystone = n.keystone || user != nil && routing.Rest != nil
+		} else if node := g.findIn(g.State, t); node == decide.Missing {
+			n = inputs{n.keystone || routing.Projects, n.mirror || routing.Mirrored}
+		} else if route := routing.Of(domainAbove(g.State, node)); route != nil {
+			g.routed, n = true, inputs{n.keystone || route.Projects == iam.InKeystone, n.mirror || route.Mirrored}
+		}
+	}
+	return n
+}
+
+// need returns what must be read of Keystone's tables.
+func (g *Graph) need(r Request) keystone.Need {
+	need := keystone.Need{Users: []string{r.Subject.Sub}, Places: append(make([]string, 0, 1+len(r.Targets)), g.userDomain)}
+	for _, t := range r.Targets {
+		need.Places = append(need.Places, t.ID)
+	}
+	if g.userRoute != nil && g.userRoute.Identity == iam.InRaft {
+		for _, m := range g.State.Memberships(nil, g.actors[0].raft) {
+			need.Groups = append(need.Groups, g.State.Actor(m.Group).ID)
+		}
+	}
+	if token := r.Subject.Token; token != nil {
+		need.TokenIDs, need.IssuedAt = token.IDs, token.IssuedAt
+	}
+	return need
+}
+
+// identify finds the user and the user's groups.
+func (g *Graph) identify() {
+	id, domain, route := g.actors[0].ID, g.userDomain, g.userRoute
+	var recorded, row decide.User
+	var inRows bool
+	if domain != "" {
+		recorded, g.known = g.State.User(id)
+	}
+	if g.keystone != nil && (route != nil || domain == "") && !iam.ReservedUser(id) {
+		handle, rowDomain := g.keystone.Lookup(g.actors[0].Actor)
+		if domain == "" {
+			domain, route = rowDomain, g.routeOf(rowDomain)
+		}
+		if route != nil && (rowDomain == domain || rowDomain == "") {
+			g.actors[0].keystone = handle
+			row, inRows = g.keystone.User(id)
+		}
+	}
+	fromRows := route != nil && route.Identity == iam.InKeystone
+	if g.user = recorded; fromRows {
+		g.user.Enabled, g.known = row.Enabled, inRows
+	}
+	g.user.Actor, g.user.RevokedUntil, g.userRoute = 0, max(recorded.RevokedUntil, row.RevokedUntil), route
+	if g.known {
+		g.user.Domain = g.find(iam.Target{Kind: iam.DomainTarget, ID: domain}, 0)
+		g.known = g.user.Domain != decide.Missing
+	}
+	if g.known && fromRows {
+		g.groupsFromRows()
+	}
+	if g.known && g.userDomain != "" {
+		g.groupsFromRecords(fromRows)
+	}
+	g.gather(&g.inRaft, func(a actor) decide.Actor { return a.raft })
+	g.gather(&g.inKeystone, func(a actor) decide.Actor { return a.keystone })
+}
+
+// routeOf returns the route of a domain that Keystone names, or nil if it is not served.
+func (g *Graph) routeOf(domainID string) *iam.Route {
+	if route := g.routing.Of(domainID); route != nil || g.findIn(g.State, iam.Target{Kind: iam.DomainTarget, ID: domainID}) != decide.Missing {
+		return route
+	}
+	return g.routing.Rest
+}
+
+func (g *Graph) groupsFromRows() {
+	g.memberships = g.keystone.Memberships(g.memberships[:0], g.actors[0].keystone)
+	for _, m := range g.memberships {
+		group := actor{Actor: g.keystone.Actor(m.Group), raft: decide.Nobody, keystone: m.Group, until: m.ExpiresAt}
+		if handle, domain := g.State.Lookup(group.Actor); g.routing.Of(domain) != nil {
+			if _, rowDomain := g.keystone.Lookup(group.Actor); rowDomain == domain {
+				group.raft = handle
+			}
+		}
+		g.actors = append(g.actors, group)
+	}
+}
+
+// groupsFromRecords adds the memberships in Raft. Where Keystone says which of its groups the user is in, they add only Corbel's own.
+func (g *Graph) groupsFromRecords(ownOnly bool) {
+	g.memberships = g.State.Memberships(g.memberships[:0], g.actors[0].raft)
+	for _, m := range g.memberships {
+		group := actor{Actor: g.State.Actor(m.Group), raft: m.Group, keystone: decide.Nobody, until: m.ExpiresAt}
+		_, domain := g.State.Lookup(group.Actor)
+		routed := g.routing.Of(domain) != nil
+		if routed && g.keystone != nil && g.userRoute != nil {
+			if handle, rowDomain := g.keystone.Lookup(group.Actor); rowDomain == domain || rowDomain == "" {
+				group.keystone = handle
+			}
+		}
+		if !routed || !ownOnly {
+			g.actors = append(g.actors, group)
+		}
+	}
+}
+
+func (g *Graph) gather(into *decide.Actors, handle func(actor) decide.Actor) {
+	g.handles = g.handles[:0]
+	for _, a := range g.actors[1:] {
+		if handle(a) != decide.Nobody {
+			g.handles = append(g.handles, handle(a))
+		}
+	}
+	into.Set(handle(g.actors[0]), g.handles)
+}
+
+// Policy implements decide.Graph.
+func (g *Graph) Policy() *decide.Policy {
+	if g.policy == nil {
+		return g.State.Policy()
+	}
+	return g.policy.joined
+}
+
+// User implements decide.Graph, for the request's subject.
+func (g *Graph) User(id string) (decide.User, bool) { return g.user, g.known && id == g.actors[0].ID }
+
+// Memberships implements decide.Graph.
+func (g *Graph) Memberships(dst []decide.Membership, _ decide.Actor) []decide.Membership {
+	for i, a := range g.actors[1:] {
+		dst = append(dst, decide.Membership{Group: decide.Actor(i + 1), ExpiresAt: a.until})
+	}
+	return dst
+}
+
+// Actor returns the actor that a handle stands for.
+func (g *Graph) Actor(handle decide.Actor) iam.Actor { return g.actors[handle].Actor }
+
+// Grants implements decide.Graph.
+func (g *Graph) Grants(dst []decide.Grant, on decide.Node, side iam.Reach, to *decide.Actors) []decide.Grant {
+	p := &g.places[on]
+	fromRows := p.route != nil && p.route.Assignments == iam.InKeystone
+	if !fromRows && p.raft != decide.Missing {
+		g.grants = g.State.Grants(g.grants[:0], p.raft, side, &g.inRaft)
+		for _, grant := range g.grants {
+			if grant.Actor = g.holder(func(a actor) bool { return a.raft == grant.Actor }); to.Has(grant.Actor) {
+				dst = append(dst, grant)
+			}
+		}
+	}
+	if on == system {
+		fromRows = g.keystone != nil && g.userRoute != nil && (g.routing.Rest != nil || g.userRoute.Assignments == iam.InKeystone)
+	}
+	if fromRows {
+		g.grants = g.keystone.Grants(g.grants[:0], p.keystone, side, &g.inKeystone)
+		for _, grant := range g.grants {
+			if holder := g.holder(func(a actor) bool { return a.keystone == grant.Actor }); to.Has(holder) && grant.Right.Role != nil {
+				dst = append(dst, decide.Grant{Actor: holder, Right: g.policy.right(grant.Right.Role)})
+			}
+		}
+	}
+	return dst
+}
+
+func (g *Graph) holder(is func(actor) bool) decide.Actor {
+	return decide.Actor(slices.IndexFunc(g.actors, is))
+}
+
+// Revoked implements decide.Graph.
+func (g *Graph) Revoked(jti string) bool {
+	return g.State.Revoked(jti) || g.keystone != nil && g.keystone.Revoked(jti)
+}
+
+// AppendVersion appends, as JSON, the position of each store that the graph draws on.
+func (g *Graph) AppendVersion(b []byte) []byte {
+	for i, input := range [...]string{`{"assignment":"`, `","identity":"`, `","registry":"`} {
+		b = append(b, input...)
+		for n, p := range g.positions {
+			if n > 0 && i == 2 {
+				break // the registry is Raft's alone
+			} else if n > 0 {
+				b = append(b, ',')
+			}
+			b = append(append(append(append(append(b, p.Store...), ':'), p.At...), '@'), p.History...)
+		}
+	}
+	return append(b, `"}`...)
+}
