@@ -121,6 +121,8 @@ func grant(c *route.Call, s *token.Service, tenants *tenant.Service, form url.Va
 		err = token.Refuse(token.UnsupportedGrantType, "the grant types are %s, %s and %s", iam.GrantExchange, iam.GrantClientCredentials, iam.GrantServiceGrant)
 	case form.Get("subject_token") == "" || !slices.Contains(subjectTypes, form.Get("subject_token_type")):
 		err = token.Refuse(token.InvalidRequest, "subject_token is required, with the subject_token_type %s", token.AccessToken)
+	case s.Cloud.Takes(form.Get("subject_token")):
+		return s.ExchangeFernet(ctx, c.By, form.Get("subject_token"), options)
 	default:
 		var root *token.Parent
 		if root, err = tenants.Root(ctx, tenant.Credentials{Bearer: form.Get("subject_token"), Address: tenantapi.Address(c.R)}); root != nil {

@@ -17,6 +17,7 @@ import (
 	"github.com/corbel-iam/corbel/internal/cluster/mesh"
 	"github.com/corbel-iam/corbel/internal/cluster/store"
 	"github.com/corbel-iam/corbel/internal/control/ca"
+	"github.com/corbel-iam/corbel/internal/control/cloud"
 	"github.com/corbel-iam/corbel/internal/control/commit"
 	"github.com/corbel-iam/corbel/internal/control/jwks"
 	"github.com/corbel-iam/corbel/internal/control/members"
@@ -45,6 +46,8 @@ type Options struct {
 
 	TokenAudience string        `help:"The aud of Corbel's tokens; at first, corbel." placeholder:"NAME"`
 	JWKSInterval  time.Duration `name:"jwks-interval" help:"How often the keys at an issuer's jwks_uri are fetched." default:"1m"`
+
+	Keystone cloud.Options `embed:"" group:"Keystone"`
 
 	Tenants TenantOptions `embed:"" group:"Tenants"`
 }
@@ -111,12 +114,17 @@ func (v *voter) addServices() error {
 	}
 	writer := &records.Writer{Writer: v.vault.Authz, Source: v.Guard.Source, Audit: v.Guard.Audit}
 	fetcher := jwks.NewFollower(v.vault.Authz, v.Metrics)
-	tokens := &token.Service{Guard: v.Guard, Records: writer, Keys: v.keys, Fetcher: fetcher, Issued: issued}
+	keystone, err := v.openKeystone()
+	if err != nil {
+		return err
+	}
+	tokens := &token.Service{Cloud: keystone, Guard: v.Guard, Records: writer, Keys: v.keys, Fetcher: fetcher, Issued: issued}
 	tenants, err := v.openTenants(writer)
 	if err != nil {
 		return err
 	}
 	api.Register(v.Internal, &operator.Service{
+		Cloud: keystone,
 		Guard: v.Guard, Writer: writer, Keys: v.keys, Fetcher: fetcher, Vault: v.vault, CA: v.ca, Members: v.members, Content: tenants.Tenants.Content, Classes: v.options.CallerClasses,
 	})
 	public := tenants.WithCORS(v.Public)

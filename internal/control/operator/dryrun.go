@@ -27,7 +27,23 @@ type Result struct {
 func (s *Service) DryRun(ctx context.Context, by svid.Peer, batch *apply.Batch) (result Result, err error) {
 	// It shows stored records, so it is a read.
 	err = s.view(ctx, by, iam.OpStateRead, func(snap *store.Snapshot) error {
-		plan, err := batch.Plan(snap, iam.InstantOf(time.Now()))
+		write, err := s.Cloud.Route(ctx, snap, batch)
+		if err != nil {
+			return err
+		}
+		if write.Assignments != nil {
+			result.Version = s.Source.Version(snap.Applied().Index)
+			for _, c := range write.Assignments[:min(len(write.Assignments), MaxPreviewed)] {
+				if c.Delete {
+					result.Changes = append(result.Changes, apply.Difference{Before: iam.Change{Record: c.Record}})
+				} else {
+					result.Changes = append(result.Changes, apply.Difference{After: c})
+				}
+			}
+			result.Counts, _, err = s.Cloud.Assign(ctx, write.Assignments, true)
+			return err
+		}
+		plan, err := write.Batch.Plan(snap, iam.InstantOf(time.Now()))
 		if err != nil {
 			return err
 		}

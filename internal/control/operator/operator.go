@@ -10,6 +10,7 @@ import (
 	"github.com/corbel-iam/corbel/internal/cluster/store"
 	"github.com/corbel-iam/corbel/internal/content"
 	"github.com/corbel-iam/corbel/internal/control/ca"
+	"github.com/corbel-iam/corbel/internal/control/cloud"
 	"github.com/corbel-iam/corbel/internal/control/jwks"
 	"github.com/corbel-iam/corbel/internal/control/members"
 	"github.com/corbel-iam/corbel/internal/control/records"
@@ -25,6 +26,7 @@ type Service struct {
 	Writer  *records.Writer
 	Keys    *signing.Keeper
 	Fetcher *jwks.Follower
+	Cloud   *cloud.Keystone
 	Vault   *secrets.Vault
 	CA      *ca.Keeper
 	Members *members.Cluster

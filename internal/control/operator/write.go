@@ -2,12 +2,16 @@ package operator
 
 import (
 	"context"
+	"crypto/rand"
 	"runtime/debug"
+	"slices"
 	"strings"
 	"time"
 
+	"github.com/corbel-iam/corbel/internal/audit"
 	"github.com/corbel-iam/corbel/internal/cluster/store"
 	"github.com/corbel-iam/corbel/internal/control/apply"
+	"github.com/corbel-iam/corbel/internal/control/cloud"
 	"github.com/corbel-iam/corbel/internal/iam"
 	"github.com/corbel-iam/corbel/internal/svid"
 )
@@ -25,10 +29,17 @@ func (s *Service) Apply(ctx context.Context, by svid.Peer, batch *apply.Batch) (
 		// Checks make next to no garbage, so no collection might come for minutes.
 		defer func() { time.AfterFunc(time.Second, debug.FreeOSMemory) }()
 	}
-	written, err := s.Writer.Write(ctx, by.ID.String(), batch.Bulk(), func(r store.Reader) (string, *apply.Batch, error) {
-		user, err := s.Authorize(r, by, iam.OpStateWrite)
-		return user, batch, err
+	var write cloud.Write
+	var user string
+	written, err := s.Writer.Write(ctx, by.ID.String(), batch.Bulk(), func(r store.Reader) (_ string, _ *apply.Batch, err error) {
+		if user, err = s.Authorize(r, by, iam.OpStateWrite); err == nil {
+			write, err = s.Cloud.Route(ctx, r, batch)
+		}
+		return user, write.Batch, err
 	})
+	if err == nil && write.Assignments != nil {
+		return s.assign(ctx, by, user, write.Assignments, written.Version)
+	}
 	result := Result{Version: written.Version, Counts: written.Counts}
 	if err == nil && batch.Has(iam.KindIssuer) {
 		index, failed := s.Fetcher.Refresh(ctx, true)
@@ -40,4 +51,31 @@ func (s *Service) Apply(ctx context.Context, by svid.Peer, batch *apply.Batch) (
 		}
 	}
 	return result, err
+}
+
+// maxAudited is how many of a write's assignments are listed.
+const maxAudited = 1000
+
+type assignEvent struct {
+	Write       string   `json:"write"`
+	User        string   `json:"user"`
+	Store       iam.Home `json:"store"`
+	Result      `json:",embed"`
+	Assignments []iam.Change `json:"assignments,omitzero"`
+}
+
+// assign writes grants into Keystone's tables, and audits that as any write. inRaft is the state that allowed it.
+func (s *Service) assign(ctx context.Context, by svid.Peer, user string, grants []iam.Change, inRaft iam.Version) (Result, error) {
+	event := assignEvent{Write: rand.Text(), User: user, Store: iam.InKeystone, Assignments: grants[:min(len(grants), maxAudited)]}
+	if err := audit.Record(s.Audit, "write.proposed", by.ID.String(), event); err != nil {
+		return Result{}, err
+	}
+	counts, at, err := s.Cloud.Assign(ctx, grants, false)
+	if err != nil {
+		return Result{}, err
+	}
+	inRaft.Assignment = append(slices.Clone(inRaft.Assignment), at.Public())
+	event.Result, event.Assignments = Result{Version: inRaft, Counts: counts}, nil
+	_ = audit.Record(s.Audit, "write.committed", by.ID.String(), event) // it stands, and its trace exists
+	return event.Result, nil
 }

@@ -24,6 +24,8 @@ type Parent struct {
 	ExpiresAt iam.Instant
 	// Audience is its issuer's, which a request may use for Corbel's own.
 	Audience string
+	// least is where Keystone's database must stand, to know of it.
+	least iam.Positions
 }
 
 // Root returns the parent of a token that has no token above it.
@@ -35,14 +37,14 @@ func Root(chain iam.Chain, origin iam.Origin, expiresAt iam.Instant) Parent {
 // Exchange trades a token for one that is no wider (RFC 8693). A service that
 // presents its SVID is named in act.
 func (s *Service) Exchange(ctx context.Context, by svid.Peer, subjectToken string, options Options) (Reply, error) {
-	return s.exchange(ctx, by, options, func(view source.View) (p Parent, err error) {
-		err = s.WithBearer(view, subjectToken, func(b authority.Bearer) error {
-			token, facts := *b.Subject.Token, b.Facts()
-			token.Origin = new(b.Origin())
-			p = Parent{decide.Subject{Chain: b.Subject.Chain, Token: &token}, facts.ExpiresAt, facts.Audience}
-			return nil
-		})
-		return p, err
+	return s.exchange(ctx, by, options, func(view source.View) (Parent, error) {
+		verified, err := s.Verify(view.Trust(), subjectToken)
+		if err != nil {
+			return Parent{}, err
+		}
+		token, facts := *verified.Subject.Token, verified.Facts()
+		token.Origin = new(verified.Origin())
+		return Parent{Subject: decide.Subject{Chain: verified.Subject.Chain, Token: &token}, ExpiresAt: facts.ExpiresAt, Audience: facts.Audience}, nil
 	})
 }
 

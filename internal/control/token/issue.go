@@ -4,6 +4,8 @@ import (
 	"cmp"
 	"context"
 	"crypto/rand"
+	"maps"
+	"slices"
 	"time"
 
 	"github.com/go-jose/go-jose/v4"
@@ -14,6 +16,7 @@ import (
 	"github.com/corbel-iam/corbel/internal/decide"
 	"github.com/corbel-iam/corbel/internal/iam"
 	"github.com/corbel-iam/corbel/internal/source"
+	"github.com/corbel-iam/corbel/internal/source/join"
 	"github.com/corbel-iam/corbel/internal/svid"
 )
 
@@ -49,7 +52,20 @@ func (s *Service) issue(ctx context.Context, grant string, by svid.Peer, options
 		if own, now, reply.Version = view.Trust().Own, time.Now(), view.Version(); err != nil || own == nil {
 			return cmp.Or(err, error(source.ErrNoKeys))
 		}
-		return authority.Evaluate(view, parent.Subject, func(e *decide.Evaluator) (err error) {
+		request := join.Request{Subject: parent.Subject, Least: parent.least, Now: now}
+		if options.Restrictions != nil {
+			request.Targets = slices.Collect(maps.Keys(options.Restrictions.Targets))
+		}
+		g, err := s.Stores.Of(ctx, view, request)
+		switch {
+		case err != nil:
+			return err
+		case parent.Token.Origin.Keystone != nil && !g.Keystones:
+			return Refuse(InvalidGrant, "the token's user is in no domain of Keystone's that Corbel serves")
+		case g.Version != nil:
+			reply.Version = g.Version
+		}
+		return authority.Evaluate(g.Graph, parent.Subject, func(e *decide.Evaluator) (err error) {
 			c, err = derive(e, view.Policy(), own, parent, options, now)
 			return err
 		})

@@ -27,17 +27,17 @@ type ServiceGrantRequest struct {
 }
 
 // asGrantor calls use for the holder of a token that has all of its user's authority.
-func (s *Service) asGrantor(r store.Reader, token string, use func(authority.Bearer) error) error {
+func (s *Service) asGrantor(ctx context.Context, r store.Reader, token string, use func(authority.Bearer) error, targets ...iam.Target) error {
 	g, err := s.Source.Read(r)
 	if err != nil {
 		return err
 	}
-	err = s.WithBearer(g, token, func(b authority.Bearer) error {
+	_, err = s.WithAnyBearer(ctx, g, token, func(b authority.Bearer) error {
 		if b.Subject.Narrowed() {
 			return problem.New(problem.NotPermitted, "a delegated or restricted token cannot manage service grants")
 		}
 		return use(b)
-	})
+	}, targets...)
 	return cmp.Or(g.Err(), err)
 }
 
@@ -49,11 +49,15 @@ func grantsOf(r store.Reader, user string, span store.Range) iter.Seq2[*iam.Serv
 func (s *Service) CreateServiceGrant(ctx context.Context, token string, request ServiceGrantRequest) (*iam.ServiceGrant, iam.Version, error) {
 	grant := &iam.ServiceGrant{ID: secrets.NewID(), Grantee: request.Grantee, ProjectID: request.ProjectID, RoleIDs: request.RoleIDs}
 	written, err := s.Records.Write(ctx, "", false, func(r store.Reader) (string, *apply.Batch, error) {
-		err := s.asGrantor(r, token, func(b authority.Bearer) error {
+		err := s.asGrantor(ctx, r, token, func(b authority.Bearer) error {
 			grant.UserID = b.Subject.Sub
 			return admitGrant(r, b.Evaluator, grant)
-		})
-		return grant.UserID, apply.BatchOf(iam.Change{Record: grant}), err
+		}, iam.Target{Kind: iam.ProjectTarget, ID: grant.ProjectID})
+		if err != nil {
+			return "", nil, err
+		}
+		write, err := s.Cloud.Route(ctx, r, apply.BatchOf(iam.Change{Record: grant}))
+		return grant.UserID, write.Batch, err
 	})
 	return grant, written.Version, err
 }
@@ -83,7 +87,7 @@ func admitGrant(r store.Reader, e *decide.Evaluator, grant *iam.ServiceGrant) er
 // ServiceGrants returns the service grants of the token's user, oldest first.
 func (s *Service) ServiceGrants(ctx context.Context, token string, page route.Page) (grants []*iam.ServiceGrant, next string, err error) {
 	err = s.Records.View(ctx, func(snap *store.Snapshot) error {
-		return s.asGrantor(snap, token, func(b authority.Bearer) (err error) {
+		return s.asGrantor(ctx, snap, token, func(b authority.Bearer) (err error) {
 			span := schema.OfKind(iam.KindServiceGrant).After(schema.Key(&iam.ServiceGrant{ID: page.After}))
 			grants, next, err = route.Take(grantsOf(snap, b.Subject.Sub, span), page.Limit, func(g *iam.ServiceGrant) string { return g.ID })
 			return err
@@ -95,7 +99,7 @@ func (s *Service) ServiceGrants(ctx context.Context, token string, page route.Pa
 // RevokeServiceGrant deletes one of the user's service grants, and so ends the tokens redeemed from it.
 func (s *Service) RevokeServiceGrant(ctx context.Context, token, id string) (iam.Version, error) {
 	written, err := s.Records.Write(ctx, "", false, func(r store.Reader) (user string, batch *apply.Batch, err error) {
-		err = s.asGrantor(r, token, func(b authority.Bearer) error {
+		err = s.asGrantor(ctx, r, token, func(b authority.Bearer) error {
 			grant, err := schema.Get(r, &iam.ServiceGrant{ID: id})
 			if user = b.Subject.Sub; grant == nil || grant.UserID != user {
 				return cmp.Or(err, error(problem.New(problem.NotFound, "you have no service grant with that id")))

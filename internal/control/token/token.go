@@ -12,6 +12,7 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/corbel-iam/corbel/internal/authority"
+	"github.com/corbel-iam/corbel/internal/control/cloud"
 	"github.com/corbel-iam/corbel/internal/control/jwks"
 	"github.com/corbel-iam/corbel/internal/control/records"
 	"github.com/corbel-iam/corbel/internal/control/signing"
@@ -25,6 +26,7 @@ type Service struct {
 	Records *records.Writer
 	Keys    *signing.Keeper
 	Fetcher *jwks.Follower
+	Cloud   *cloud.Keystone
 	// Issued is the log of tokens. It holds their ids, never the tokens.
 	Issued *journal.Journal
 

@@ -1,0 +1,111 @@
+package cloud
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"net/http"
+	"regexp"
+	"time"
+
+	"github.com/go-json-experiment/json"
+
+	"github.com/corbel-iam/corbel/internal/problem"
+)
+
+// A Fernet token is base64 of the byte 0x80, a time whose first bytes are zero, and the rest.
+var fernet = regexp.MustCompile(`^gAAAAA[A-Za-z0-9_-]{60,}={0,2}$`)
+
+const (
+	maxFernetBytes = 2048
+	maxReplyBytes  = 1 << 20
+)
+
+// Takes reports whether a token is for Keystone to validate.
+func (k *Keystone) Takes(token string) bool {
+	return k.api != "" && len(token) <= maxFernetBytes && fernet.MatchString(token)
+}
+
+// Ref names something of Keystone's.
+type Ref struct {
+	ID string `json:"id"`
+}
+
+// Token is what Keystone says of a valid token. A member that it lacks is nil.
+type Token struct {
+	User struct {
+		ID     string `json:"id"`
+		Domain Ref    `json:"domain"`
+	} `json:"user"`
+	// AuditIDs is its own and then, if it was made from another token, that of the first.
+	AuditIDs  []string  `json:"audit_ids"`
+	IssuedAt  time.Time `json:"issued_at"`
+	ExpiresAt time.Time `json:"expires_at"`
+	Roles     []Ref     `json:"roles"`
+
+	Project *Ref `json:"project"`
+	// IsDomain means that Project is a domain, used as a project.
+	IsDomain bool `json:"is_domain"`
+	Domain   *Ref `json:"domain"`
+	System   *struct {
+		All bool `json:"all"`
+	} `json:"system"`
+
+	Trust *struct {
+		ID      string `json:"id"`
+		Trustor Ref    `json:"trustor_user"`
+		Trustee Ref    `json:"trustee_user"`
+	} `json:"OS-TRUST:trust"`
+	ApplicationCredential *Ref `json:"application_credential"`
+	OAuth                 *struct {
+		AccessTokenID string `json:"access_token_id"`
+		ConsumerID    string `json:"consumer_id"`
+	} `json:"OS-OAUTH1"`
+}
+
+var (
+	errNotValid = problem.New(problem.Unauthenticated, "Keystone does not take the token: it has expired or is revoked, or it has access rules, which cannot be kept")
+	errAPIDown  = problem.New(problem.Unavailable, "Keystone did not answer, so its token cannot be validated")
+)
+
+// Validate asks Keystone about a token, on the authority of that token itself.
+//
+// It does not claim to enforce access rules, so Keystone refuses a token that has any.
+func (k *Keystone) Validate(ctx context.Context, token string) (*Token, error) {
+	var reply struct {
+		Token *Token `json:"token"`
+	}
+	status, body, err := k.get(ctx, "/auth/tokens?nocatalog", http.Header{"X-Auth-Token": {token}, "X-Subject-Token": {token}})
+	switch {
+	case err != nil:
+		return nil, errAPIDown
+	case status == http.StatusUnauthorized || status == http.StatusNotFound:
+		return nil, errNotValid
+	case status != http.StatusOK || json.Unmarshal(body, &reply) != nil || reply.Token == nil || len(reply.Token.AuditIDs) == 0 || reply.Token.ExpiresAt.IsZero():
+		return nil, problem.Newf(problem.Unavailable, "Keystone answered with the status %d, and no token: its policy must let a token validate itself", status)
+	}
+	return reply.Token, nil
+}
+
+func (k *Keystone) ping(ctx context.Context) error {
+	status, _, err := k.get(ctx, "", http.Header{})
+	if err == nil && status != http.StatusOK {
+		err = fmt.Errorf("the status is %d", status)
+	}
+	return err
+}
+
+func (k *Keystone) get(ctx context.Context, path string, header http.Header) (status int, body []byte, _ error) {
+	req, err := http.NewRequestWithContext(ctx, http.MethodGet, k.api+path, nil)
+	if err != nil {
+		return 0, nil, err
+	}
+	req.Header = header
+	resp, err := k.http.Do(req)
+	if err != nil {
+		return 0, nil, err
+	}
+	defer resp.Body.Close()
+	body, err = io.ReadAll(io.LimitReader(resp.Body, maxReplyBytes))
+	return resp.StatusCode, body, err
+}
