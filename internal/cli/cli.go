@@ -49,6 +49,7 @@ type commands struct {
 	Operations operationsCommands `cmd:"" help:"Register a service's operations."`
 
 	Inquiry inquiryCommands `embed:""`
+	Cloud   cloudCommands   `embed:""`
 
 	Backup  backupCommand  `cmd:"" help:"Write a consistent backup of a running cluster."`
 	Restore restoreCommand `cmd:"" help:"Fill an empty data folder from a backup."`

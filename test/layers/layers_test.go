@@ -18,7 +18,7 @@ var (
 	controlPlane = [][]string{
 		{"cmd/corbel"},
 		{"internal/cli"},
-		{"internal/demo", "internal/trial", "internal/logs"},
+		{"internal/demo", "internal/trial", "internal/logs", "internal/importer"},
 		{"internal/voter", "internal/admin"},
 		{"internal/api"},
 		{"internal/eval"},
