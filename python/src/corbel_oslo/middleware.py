@@ -39,12 +39,13 @@ class Middleware:
         self._app = app
         self._settings = settings.load(conf)
         self._keystone: WSGIApplication | None = None
-        if self._settings.keystone_tokens != "reject":
+        if self._settings.keystone_tokens in {"accept", "assert"}:
             from corbel_oslo.keystone import behind_keystonemiddleware  # an optional dependency
 
             self._keystone = behind_keystonemiddleware(app, conf, self._settings, keystone_options or {})
         elif keystone_options:
-            raise ValueError(f"with keystone_tokens = reject, nothing reads the options {sorted(keystone_options)}")
+            mode = self._settings.keystone_tokens
+            raise ValueError(f"with keystone_tokens = {mode}, nothing reads the options {sorted(keystone_options)}")
 
     def __call__(self, environ: WSGIEnvironment, start_response: StartResponse) -> Iterable[bytes]:
         for name in _IDENTITY.intersection(environ):
@@ -66,14 +67,16 @@ class Middleware:
 
     def _admit(self, environ: WSGIEnvironment) -> Inbound | None:
         """Returns None for a request with no JWT."""
-        client, token = self._settings.client, _token(environ)
+        client, exchanger, presented = self._settings.client, self._settings.exchanger, _token(environ)
+        exchanged = exchanger.exchange(presented) if exchanger and exchanger.takes(presented) else None
+        token = exchanged.jwt if exchanged else presented
         if (who := subject.of_token(token)) is None:
             return None
         try:
-            scope = parse_header(environ.get("HTTP_OPENSTACK_TARGET"))
+            scope = exchanged.scope if exchanged else parse_header(environ.get("HTTP_OPENSTACK_TARGET"))
         except ValueError as error:
             raise problem.bad_request(str(error)) from None
-        min_version = _min_version(environ.get("HTTP_X_CORBEL_VERSION"))
+        min_version = _min_version(environ.get("HTTP_X_CORBEL_VERSION")) or (exchanged.version if exchanged else "")
         roles = client.roles(who, scope, min_version)
         if not roles and not client.in_force(token):
             raise problem.bad_token()
@@ -83,7 +86,7 @@ class Middleware:
 
         environ.pop("HTTP_X_SERVICE_TOKEN", None)  # nobody has validated it
         environ["HTTP_X_IDENTITY_STATUS"] = "Confirmed"
-        environ["HTTP_X_AUTH_TOKEN"] = token
+        environ["HTTP_X_AUTH_TOKEN"] = presented  # what the next service takes too
         environ["HTTP_X_USER_ID"] = who.user_id
         environ[_SCOPE[scope.key]] = scope.id
         # A name that would be read back as another role, or as two, is left out.

@@ -8,6 +8,7 @@ from oslo_config import cfg
 
 from corbel_oslo.client import Client
 from corbel_oslo.connection import Address
+from corbel_oslo.exchange import Exchanger
 from corbel_oslo.failover import Replicas
 from corbel_oslo.svid import Identity
 
@@ -27,11 +28,14 @@ OPTS = [
         default="reject",
         choices=[
             ("reject", "They get a 401."),
+            ("exchange", "A voter trades each Fernet token for a JWT, once, and the replicas are asked about that."),
             ("accept", "keystonemiddleware validates them, and Corbel cannot be asked about them."),
             ("assert", "keystonemiddleware validates them, and the service vouches for the user to Corbel."),
         ],
         help='What to do with tokens that are not Corbel\'s. "assert" needs asserts_chain in the caller record.',
     ),
+    cfg.ListOpt("token_urls", default=[], help='Public URLs of the voters, for "exchange". They are tried in order.'),
+    cfg.StrOpt("token_ca_file", help="Certificates to trust for token_urls, in place of the system's."),
     cfg.BoolOpt(
         "require_role",
         default=True,
@@ -46,9 +50,10 @@ _ADDRESS = re.compile(r"(?:\[([0-9A-Fa-f:.]+)\]|((?:[\w-]{1,63}\.)*[\w-]{1,63}\.
 
 class Settings(NamedTuple):
     client: Client
-    keystone_tokens: Literal["reject", "accept", "assert"]
+    keystone_tokens: Literal["reject", "exchange", "accept", "assert"]
     require_role: bool
     public_paths: frozenset[str]
+    exchanger: Exchanger | None
 
 
 # By id, since a ConfigOpts cannot be hashed. Holding it keeps its id its own.
@@ -74,7 +79,8 @@ def _read(conf: cfg.ConfigOpts) -> Settings:
     if not addresses or not section.svid_dir:
         raise ValueError(f"set replicas and svid_dir in the section [{GROUP}]")
     client = Client(Replicas(addresses, Identity(section.svid_dir), section.timeout))
-    return Settings(client, section.keystone_tokens, section.require_role, frozenset(section.public_paths))
+    exchanger = Exchanger(section.token_urls, section.token_ca_file) if section.keystone_tokens == "exchange" else None
+    return Settings(client, section.keystone_tokens, section.require_role, frozenset(section.public_paths), exchanger)
 
 
 def _address(text: str) -> Address:
