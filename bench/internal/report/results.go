@@ -16,6 +16,8 @@ type System string
 const (
 	Corbel           System = "Corbel"
 	CorbelNoIndex    System = "Corbel, no index"
+	KeystoneQueries  System = "Corbel on Keystone, by queries"
+	KeystoneIndex    System = "Corbel on Keystone, by index"
 	CorbelLarge      System = "Corbel, large cloud"
 	CorbelHard       System = "Corbel, hard cloud"
 	GoClient         System = "Corbel, through the Go client"

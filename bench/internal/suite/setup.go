@@ -17,9 +17,11 @@ import (
 var baseShapes = map[string]cloud.Shape{"small": cloud.Small, "medium": cloud.Medium}
 
 var neededPrograms = map[string][]string{
-	"memcached": {"memcached"},
-	"openfga":   {"openfga", "initdb", "postgres"},
-	"spicedb":   {"spicedb", "initdb", "postgres"},
+	"memcached":      {"memcached"},
+	"keystone":       {"initdb", "postgres"},
+	"keystone-index": {"initdb", "postgres"},
+	"openfga":        {"openfga", "initdb", "postgres"},
+	"spicedb":        {"spicedb", "initdb", "postgres"},
 }
 
 // findPrograms reports a missing program now, and not minutes into the run.
@@ -170,7 +172,7 @@ func (r *run) setUpMemcached(ctx context.Context, data *dataset) error {
 }
 
 func (r *run) setUpPeers(ctx context.Context, data *dataset) error {
-	if !r.measures("openfga", "spicedb") {
+	if !r.measures("openfga", "spicedb", "keystone", "keystone-index") {
 		return nil
 	}
 	// Not in the work folder, which PostgreSQL's account may be unable to reach.
@@ -180,6 +182,9 @@ func (r *run) setUpPeers(ctx context.Context, data *dataset) error {
 	}
 	pg, err := system.StartPostgres(ctx, &r.group, dir)
 	if err != nil {
+		return err
+	}
+	if err := r.setUpKeystone(ctx, pg, data); err != nil {
 		return err
 	}
 	for _, p := range []struct {
@@ -202,6 +207,36 @@ func (r *run) setUpPeers(ctx context.Context, data *dataset) error {
 			if err := r.plan(ctx, e, data, r.commonScenarios()); err != nil {
 				return err
 			}
+		}
+	}
+	return nil
+}
+
+// setUpKeystone sets up the Corbels that read Keystone's tables, on the peers' PostgreSQL.
+func (r *run) setUpKeystone(ctx context.Context, pg *system.Postgres, data *dataset) error {
+	if !r.measures("keystone", "keystone-index") {
+		return nil
+	}
+	program, err := r.corbelProgram(ctx)
+	if err != nil {
+		return err
+	}
+	slog.Info("loading", "system", "keystone")
+	tables, err := system.LoadKeystone(ctx, pg, data.cloud, r.issuer)
+	if err != nil {
+		return err
+	}
+	for i, label := range []report.System{report.KeystoneQueries, report.KeystoneIndex} {
+		name := []string{"keystone", "keystone-index"}[i]
+		if !r.measures(name) {
+			continue
+		}
+		corbel, err := tables.Start(ctx, &r.group, system.CorbelConfig{Name: name, Program: program, Issuer: r.issuer}, label == report.KeystoneIndex)
+		if err != nil {
+			return err
+		}
+		if err := r.plan(ctx, entrant{name: label, system: corbel}, data, r.commonScenarios()); err != nil {
+			return err
 		}
 	}
 	return nil

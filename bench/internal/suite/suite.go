@@ -37,7 +37,7 @@ type Options struct {
 
 // Choices fills the variables in the tags of Options.
 var Choices = map[string]string{
-	"systems":   "corbel,no-index,large,hard,cluster,tenants,bare,memcached,openfga,spicedb",
+	"systems":   "corbel,no-index,keystone,keystone-index,large,hard,cluster,tenants,bare,memcached,openfga,spicedb",
 	"scenarios": "single,batch50,batch1000,latency,new-tokens,writes,flood,go-client,exchange",
 }
 

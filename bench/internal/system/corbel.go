@@ -55,18 +55,23 @@ func StartCorbel(ctx context.Context, group *proc.Group, config CorbelConfig, c 
 	if err != nil {
 		return nil, err
 	}
+	return s, s.hold(ctx, c)
+}
+
+// hold gets ready to ask about a cloud that the server has.
+func (s *Corbel) hold(ctx context.Context, c *cloud.Cloud) (err error) {
 	if s.caller, err = s.endpointFor(ctx, checkapi.CallerID); err != nil {
-		return nil, err
+		return err
 	}
-	tokens, err := config.Issuer.Tokens(c.Users)
+	tokens, err := s.config.Issuer.Tokens(c.Users)
 	if err != nil {
-		return nil, err
+		return err
 	}
 	s.cloud, s.tokens = c, make(map[*cloud.Actor]string, len(tokens))
 	for i, user := range c.Users {
 		s.tokens[user] = tokens[i]
 	}
-	return s, nil
+	return nil
 }
 
 // startWith starts a server on a new folder, and applies the records that state writes and counts.

@@ -52,7 +52,7 @@ func StartPostgres(ctx context.Context, group *proc.Group, dir string) (*Postgre
 	_, err = group.Serve(ctx, proc.Command{Name: "postgres", Program: "postgres", As: account, StopSignal: syscall.SIGINT, Args: []string{
 		"-D", data, "-h", pg.addr.Addr().String(), "-p", fmt.Sprint(pg.addr.Port()), "--unix_socket_directories=",
 		"--shared_buffers=1GB", "--max_connections=200", "--max_wal_size=4GB", "--track_commit_timestamp=on",
-		"--fsync=off", "--full_page_writes=off", "--autovacuum=off",
+		"--fsync=off", "--full_page_writes=off", "--autovacuum=off", "--wal_level=logical",
 	}}, func(ctx context.Context) error { return pg.exec(ctx, "postgres", "SELECT 1") })
 	return pg, err
 }
