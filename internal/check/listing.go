@@ -156,9 +156,9 @@ type WhoReply struct {
 
 // ListedUser is a user who is allowed.
 type ListedUser struct {
-	ID   string         `json:"id"`
-	Name string         `json:"name,omitzero"`
-	Via  jsontext.Value `json:"via"`
+	ID   string   `json:"id"`
+	Name string   `json:"name,omitzero"`
+	Via  []string `json:"via"`
 }
 
 // Parse implements Query.
@@ -182,7 +182,7 @@ func (r *WhoRequest) Answer(s *Session) ([]byte, error) {
 		}
 		page, err := search.Who(r.target)
 		for _, f := range page.Found {
-			reply.Users = append(reply.Users, ListedUser{f.UserID, search.Walk.NameOf(iam.Actor{Kind: iam.UserActor, ID: f.UserID}), Via(f.Decision)})
+			reply.Users = append(reply.Users, ListedUser{f.UserID, search.Walk.NameOf(iam.Actor{Kind: iam.UserActor, ID: f.UserID}), []string{f.Via()}})
 		}
 		return page, err
 	})
@@ -218,8 +218,8 @@ type WhereReply struct {
 
 // ListedTarget is a target where the subject is allowed.
 type ListedTarget struct {
-	Target iam.Target     `json:"target"`
-	Via    jsontext.Value `json:"via"`
+	Target iam.Target `json:"target"`
+	Via    []string   `json:"via"`
 }
 
 // Parse implements Query.
@@ -272,7 +272,7 @@ func (r *WhereRequest) Answer(s *Session) ([]byte, error) {
 	x.logListed("where", paged.Version, r.Operation, page.Found...)
 	reply := WhereReply{Paged: paged}
 	for _, f := range page.Found {
-		reply.Targets = append(reply.Targets, ListedTarget{f.Target, Via(f.Decision)})
+		reply.Targets = append(reply.Targets, ListedTarget{f.Target, []string{f.Via()}})
 	}
 	return json.Marshal(reply)
 }

@@ -26,7 +26,8 @@ type commands struct {
 		Issue issueCommand `cmd:"" help:"Issue an SVID from the built-in CA."`
 		Renew renewCommand `cmd:"" help:"Renew a service's SVID, with that SVID."`
 	} `cmd:"" name:"svid" help:"Manage SVIDs."`
-	Token       tokenCommand `cmd:"" help:"Print a token of a user."`
+	Token       tokenCommand     `cmd:"" help:"Print a token of a user."`
+	LoginLink   loginLinkCommand `cmd:"" help:"Print a link that signs in to the web console once."`
 	SigningKeys struct {
 		List     listSigningKeysCommand    `cmd:"" help:"List the keys that sign tokens."`
 		Rotate   rotateSigningKeyCommand   `cmd:"" help:"Have the standby key sign; tokens in use stay valid."`
@@ -43,9 +44,6 @@ type commands struct {
 		TransferLeader transferCommand      `cmd:"" help:"Make another voter the leader."`
 		Recover        recoverCommand       `cmd:"" help:"After lost quorum, begin a new history from a stopped voter."`
 	} `cmd:"" help:"Manage the cluster."`
-	Secrets struct {
-		RotateKey rotateKeyCommand `cmd:"" help:"Seal every secret under a new tier key, or finish doing so."`
-	} `cmd:"" help:"Manage sealed secrets."`
 	Operations operationsCommands `cmd:"" help:"Register a service's operations."`
 
 	Inquiry inquiryCommands `embed:""`

@@ -11,9 +11,12 @@ import (
 
 	"github.com/corbel-iam/corbel/internal/api/tenantapi"
 	"github.com/corbel-iam/corbel/internal/cluster"
+	"github.com/corbel-iam/corbel/internal/console"
 	"github.com/corbel-iam/corbel/internal/content"
 	"github.com/corbel-iam/corbel/internal/control/records"
+	"github.com/corbel-iam/corbel/internal/eval"
 	"github.com/corbel-iam/corbel/internal/iam"
+	"github.com/corbel-iam/corbel/internal/pulse"
 	"github.com/corbel-iam/corbel/internal/route"
 	"github.com/corbel-iam/corbel/internal/tenant"
 	"github.com/corbel-iam/corbel/internal/tenant/signin"
@@ -21,12 +24,14 @@ import (
 
 // TenantOptions is the settings of the tenant layer.
 type TenantOptions struct {
-	OIDC signin.Options `embed:"" prefix:"oidc-"`
+	OIDC    signin.Options  `embed:"" prefix:"oidc-"`
+	Console console.Options `embed:"" prefix:"oidc-"`
 
 	DatabaseURL   string   `name:"database-url" env:"CORBEL_DATABASE_URL,DATABASE_URL" help:"PostgreSQL for tenants' content; by default SQLite in the data folder." placeholder:"URL"`
 	InternalToken string   `help:"Secret that opens the /internal routes. Give it in the environment." placeholder:"TOKEN"`
 	CORSOrigins   []string `name:"cors-origins" help:"Sites whose pages may call the tenant API." placeholder:"ORIGIN"`
 	MaxWorkspaces int      `help:"Most workspaces that one person can be in." default:"100"`
+	NoEvaluation  bool     `help:"Offer only the access layer: no registries, secrets, runs or scorecards."`
 	Dev           bool     `help:"Let a request from this machine with no credential be an admin of the workspace in X-Corbel-Tenant."`
 }
 
@@ -85,7 +90,35 @@ func (v *voter) openTenants(writer *records.Writer) (*tenantapi.Server, error) {
 		_ = tenants.SaveKeyUses(ctx) // at worst, a few seconds of them are lost
 		return nil
 	})
-	return &tenantapi.Server{Services: tenantapi.Services{Tenants: tenants}, URL: v.URL, Dev: o.Dev, Origins: o.CORSOrigins, Log: v.Log}, nil
+	if o.DatabaseURL != "" {
+		// A voter that has content of its own must move it before another writes there.
+		v.repeat("open the content store", time.Minute, func() bool { return true }, stored.Ready)
+	}
+	evaluation, err := v.openEvaluation(tenants)
+	return &tenantapi.Server{
+		Services: tenantapi.Services{Tenants: tenants, Eval: evaluation},
+		URL:      v.URL, Dev: o.Dev, Origins: o.CORSOrigins, Log: v.Log, Uploads: tenantapi.NewUploads(),
+	}, err
+}
+
+func (v *voter) addConsole(tenants *tenantapi.Server) {
+	pages := &console.Console{Server: tenants, Options: v.options.Tenants.Console, Data: v.Data, Pulses: new(pulse.Board)}
+	pages.Register(v.Public, v.Internal)
+	v.SharePulses(pages.Pulses)
+	v.whileLeading("sweep old sessions", 10*time.Minute, pages.Sweep)
+}
+
+// openEvaluation returns nil if evaluation is switched off.
+func (v *voter) openEvaluation(tenants *tenant.Service) (*eval.Service, error) {
+	if v.options.Tenants.NoEvaluation {
+		return nil, nil
+	}
+	evaluation, err := eval.New(tenants, v.options.Evaluation, v.Log)
+	if err == nil {
+		v.Go(evaluation.Run)
+		v.OnClose(evaluation.Close)
+	}
+	return evaluation, err
 }
 
 // alone reports whether this node is the cluster's only voter.

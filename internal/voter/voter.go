@@ -27,6 +27,7 @@ import (
 	"github.com/corbel-iam/corbel/internal/control/signing"
 	"github.com/corbel-iam/corbel/internal/control/token"
 	"github.com/corbel-iam/corbel/internal/datadir"
+	"github.com/corbel-iam/corbel/internal/eval"
 	"github.com/corbel-iam/corbel/internal/problem"
 	"github.com/corbel-iam/corbel/internal/serve"
 	"github.com/corbel-iam/corbel/internal/source"
@@ -49,7 +50,8 @@ type Options struct {
 
 	Keystone cloud.Options `embed:"" group:"Keystone"`
 
-	Tenants TenantOptions `embed:"" group:"Tenants"`
+	Tenants    TenantOptions `embed:"" group:"Tenants"`
+	Evaluation eval.Options  `embed:"" group:"Evaluation"`
 }
 
 // leaveWait is how long a removed voter stays, for the secrets group to drop it with its help.
@@ -130,6 +132,7 @@ func (v *voter) addServices() error {
 	public := tenants.WithCORS(v.Public)
 	api.RegisterTokens(public, v.Internal, tokens, tenants.Tenants)
 	tenants.Register(public, v.Internal)
+	v.addConsole(tenants)
 
 	v.whileLeading("look after the signing keys", time.Minute, v.keys.Upkeep)
 	v.whileLeading("sweep expired revocations", time.Second, tokens.Sweep)

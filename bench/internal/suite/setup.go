@@ -17,6 +17,7 @@ import (
 var baseShapes = map[string]cloud.Shape{"small": cloud.Small, "medium": cloud.Medium}
 
 var neededPrograms = map[string][]string{
+	"evaluation":     {"bwrap"},
 	"memcached":      {"memcached"},
 	"keystone":       {"initdb", "postgres"},
 	"keystone-index": {"initdb", "postgres"},
