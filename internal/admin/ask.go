@@ -39,10 +39,11 @@ func WireTarget(target iam.Target) map[string]string {
 
 // Answer is the reply to a Question.
 type Answer struct {
-	Results map[string]Result `json:"results"`
-	Roles   []string          `json:"roles"`
-	Version iam.Version       `json:"version"`
-	LagMS   int64             `json:"lag_ms"`
+	Results   map[string]Result `json:"results"`
+	Roles     []string          `json:"roles"`
+	Version   iam.Version       `json:"version"`
+	LagMS     int64             `json:"lag_ms"`
+	Unbounded []string          `json:"unbounded,omitzero"`
 }
 
 // Explained is the reply to an inspection.

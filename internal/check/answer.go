@@ -2,6 +2,7 @@ package check
 
 import (
 	"strconv"
+	"strings"
 	"time"
 
 	"github.com/go-json-experiment/json"
@@ -24,6 +25,8 @@ type answer struct {
 	reply           []byte
 	line            logLine
 	allowed, denied int
+	// unbounded names the inputs whose age is not known.
+	unbounded []string
 }
 
 // appendEscaped appends s as the inside of a JSON string.
@@ -84,6 +87,9 @@ func (a *answer) write(r *request, e *decide.Evaluator, explainer *explain.Expla
 	}
 	a.line.endDecisions()
 	a.line.end()
+	if a.unbounded != nil {
+		a.reply = append(append(append(a.reply, `,"unbounded":["`...), strings.Join(a.unbounded, `","`)...), `"]`...)
+	}
 	a.reply = append(append(append(a.reply, `,"version":`...), version...), `,"lag_ms":`...)
 	a.reply = append(strconv.AppendInt(a.reply, LagMS(lag), 10), "}\n"...)
 	return nil

@@ -238,7 +238,7 @@ func (h *Handler) serve(ctx context.Context, x *exchange, call Call) (err error)
 	if err != nil {
 		return err
 	}
-	if x.ctx, x.elsewhere, x.joined = ctx, nil, false; x.minVersion != nil {
+	if x.ctx, x.elsewhere, x.joined, x.unbounded = ctx, nil, false, nil; x.minVersion != nil {
 		if err := h.catchUp(ctx, x, call.Path); err != nil || x.forwardedTo != "" {
 			return err
 		}

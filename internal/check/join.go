@@ -20,9 +20,10 @@ func (h *Handler) join(x *exchange, view source.View, subject decide.Subject) (_
 		Subject: subject, Targets: x.targets, Least: x.elsewhere, Now: x.now,
 		Waiting: func() { waited = true; x.ticket.Done(x.now, 0) },
 	})
-	if !x.joined {
+	if x.unbounded = nil; !x.joined {
 		return view, err
 	}
+	x.unbounded = x.graph.Unbounded
 	x.joinedVersion = x.graph.AppendVersion(x.joinedVersion[:0])
 	if x.version, x.lag = x.joinedVersion, max(x.lag, x.graph.Lag); waited {
 		err = x.admit(x.ctx)

@@ -33,6 +33,8 @@ type Session struct {
 	// since each subject is read from another store by itself.
 	Version jsontext.Value
 	Lag     time.Duration
+	// Unbounded names the inputs whose age Lag does not bound.
+	Unbounded []string
 
 	handler  *Handler
 	x        *exchange
@@ -86,7 +88,7 @@ func (s *Session) Ask(subject Subject, questions []Question, take func(Outcome) 
 	if err != nil {
 		return err
 	}
-	if s.Version, s.Lag = x.version, x.lag; x.joined {
+	if s.Version, s.Lag, s.Unbounded = x.version, x.lag, x.unbounded; x.joined {
 		s.Version = bytes.Clone(x.version) // the next subject has its own
 	}
 	x.line.beginDecisions(s.Version)

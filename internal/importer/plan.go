@@ -65,11 +65,22 @@ func (p *planner) chooseDomains() error {
 			p.domains[d.ID] = true
 		}
 	}
+	other := func(h iam.Home) bool { return h != iam.InRaft && h != iam.InKeystone }
 	for _, record := range p.state {
-		if route, ok := record.(*iam.Route); ok && p.whole() {
-			p.domains[route.DomainID] = true
-		} else if ok && route.Mirrored && p.Follow && !p.domains[route.DomainID] {
-			return fmt.Errorf("the domain %q is mirrored too, and one follower keeps all such domains: add --domain %[1]s", route.DomainID)
+		route, ok := record.(*iam.Route)
+		if !ok {
+			continue
+		}
+		switch id := route.DomainID; {
+		case p.domains[id] && (other(route.Identity) || other(route.Assignments)):
+			return fmt.Errorf("the domain %q is partly in a directory or in OpenFGA, and cannot be imported: name the others with --domain", id)
+		case p.domains[id]:
+		case p.whole() && (route.Mirrored || route.Projects == iam.InKeystone):
+			p.domains[id] = true // Keystone has deleted it
+		case p.whole() && !route.Remote():
+			p.note("Keystone has no domain %q, which stays as it is", id)
+		case route.Mirrored && p.Follow:
+			return fmt.Errorf("the domain %q is mirrored too, and one follower keeps all such domains: add --domain %[1]s", id)
 		}
 	}
 	return nil

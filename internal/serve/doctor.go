@@ -2,6 +2,8 @@ package serve
 
 import (
 	"context"
+	"maps"
+	"slices"
 	"time"
 
 	"github.com/corbel-iam/corbel/internal/iam"
@@ -25,6 +27,11 @@ func (s *Server) doctor(c *route.Call, _ route.None) (findings []keystone.Findin
 	if routing != nil && routing.Mirrored {
 		_, err := stores.MirrorAge(routing, time.Now())
 		findings = append(findings, keystone.Judge("the mirror is fresh", err, "run corbel import keystone --follow, and keep the nodes' clocks in step"))
+	}
+	if routing != nil {
+		for _, id := range slices.Sorted(maps.Keys(routing.Others)) {
+			findings = append(findings, keystone.Judge("the store "+string(id)+" answers", stores.Examine(ctx, routing.Others[id]), "check its --store-url, and its store record"))
+		}
 	}
 	switch db := stores.Keystone; {
 	case db == nil && routing.Live():

@@ -2,9 +2,11 @@ package serve
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"net/http"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/go-json-experiment/json"
@@ -27,7 +29,17 @@ const marksPath = "keystone-marks"
 // openStores connects the node to what it reads beside Raft. Nothing here waits
 // for a store, so one that is down keeps no node from starting.
 func (s *Server) openStores() error {
-	s.Guard.Stores = &join.Stores{MaxStaleness: s.MaxStaleness, MinVersionWait: s.MinVersionWait}
+	s.Guard.Stores = &join.Stores{MaxStaleness: s.MaxStaleness, MinVersionWait: s.MinVersionWait, Timeout: s.StoreTimeout, Log: s.Log}
+	s.OnClose(s.Guard.Stores.Close)
+	for _, text := range s.StoreURL {
+		id, address, ok := strings.Cut(text, "=")
+		if !ok || strings.Contains(id, "://") {
+			return errors.New("--store-url must be of the form ID=URL")
+		}
+		if err := s.Guard.Stores.Connect(iam.Home(id), address); err != nil {
+			return fmt.Errorf("--store-url of %q: %w", id, err)
+		}
+	}
 	s.Internal.Route("GET "+DoctorPath, route.JSON(s.doctor))
 	s.Metrics.MustRegister(storeLags{s})
 	if s.KeystoneDatabase == "" {
@@ -38,7 +50,7 @@ func (s *Server) openStores() error {
 		return fmt.Errorf("--keystone-database %w", err)
 	}
 	s.OnClose(func() error { pool.Close(); return nil })
-	db := &keystone.Database{Pool: pool, Timeout: s.KeystoneTimeout, Log: s.Log}
+	db := &keystone.Database{Pool: pool, Timeout: s.StoreTimeout, Log: s.Log}
 	s.Guard.Stores.Keystone = db
 	s.Go(func(ctx context.Context) error { db.Watch(ctx, s.marks); return nil })
 	s.Mesh.Route(s.Internal, http.MethodPost, marksPath, route.JSON(func(c *route.Call, probe keystone.Probe) ([]keystone.Mark, error) {

@@ -31,9 +31,10 @@ type Options struct {
 	MinVersionWait time.Duration `help:"How long a check waits for its min_version." default:"500ms"`
 	NoIndex        bool          `help:"Answer from the store, with no index in memory."`
 
-	KeystoneDatabase string        `help:"Keystone's PostgreSQL database, best a standby, as a role that may only SELECT." placeholder:"URL" group:"Keystone"`
-	KeystoneStream   string        `help:"The same database, as a role that may replicate: answer from an index that logical decoding feeds." placeholder:"URL" group:"Keystone"`
-	KeystoneTimeout  time.Duration `help:"How long a request waits for Keystone's database." default:"800ms" group:"Keystone"`
+	KeystoneDatabase string        `help:"Keystone's PostgreSQL database, best a standby, as a role that may only SELECT." placeholder:"URL" group:"Other stores"`
+	KeystoneStream   string        `help:"The same database, as a role that may replicate: answer from an index that logical decoding feeds." placeholder:"URL" group:"Other stores"`
+	StoreURL         []string      `name:"store-url" help:"Address of a directory or of OpenFGA, by the id of its store record." placeholder:"ID=URL" sep:" " group:"Other stores"`
+	StoreTimeout     time.Duration `help:"How long a request waits for a store other than Raft." default:"800ms" group:"Other stores"`
 
 	DecisionLogSize flags.Bytes   `help:"Most disk that the decision log takes." default:"10GiB"`
 	DecisionLogAge  time.Duration `help:"How long the decision log is kept." default:"720h"`
@@ -56,8 +57,8 @@ func (o *Options) Validate() error {
 		return errors.New("--public-url must be of the form https://HOST[:PORT][/PATH]")
 	case o.KeystoneDatabase == "" && o.KeystoneStream != "":
 		return errors.New("--keystone-stream needs --keystone-database, which answers whenever the stream is lost")
-	case o.KeystoneDatabase != "" && o.KeystoneTimeout < time.Millisecond:
-		return errors.New("--keystone-timeout must be at least 1ms")
+	case (o.KeystoneDatabase != "" || o.StoreURL != nil) && o.StoreTimeout < time.Millisecond:
+		return errors.New("--store-timeout must be at least 1ms")
 	case o.KeptEntries < 1:
 		return errors.New("--kept-entries must be at least 1")
 	case o.MaxStaleness < 250*time.Millisecond:

@@ -15,7 +15,7 @@ type position struct {
 
 // openKeystone gives the voter its side of an existing cloud.
 func (v *voter) openKeystone() (*cloud.Keystone, error) {
-	keystone, err := cloud.Open(v.options.Keystone, v.KeystoneDatabase, v.Guard.Source, v.Log)
+	keystone, err := cloud.Open(v.options.Keystone, v.KeystoneDatabase, v.Guard.Source, v.Guard.Stores, v.Log)
 	if err != nil {
 		return nil, err
 	}

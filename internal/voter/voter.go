@@ -48,7 +48,7 @@ type Options struct {
 	TokenAudience string        `help:"The aud of Corbel's tokens; at first, corbel." placeholder:"NAME"`
 	JWKSInterval  time.Duration `name:"jwks-interval" help:"How often the keys at an issuer's jwks_uri are fetched." default:"1m"`
 
-	Keystone cloud.Options `embed:"" group:"Keystone"`
+	Keystone cloud.Options `embed:"" group:"Other stores"`
 
 	Tenants    TenantOptions `embed:"" group:"Tenants"`
 	Evaluation eval.Options  `embed:"" group:"Evaluation"`

@@ -68,7 +68,7 @@ func asRole(role string, s *postgres.Server) string {
 
 // flags returns those of a node that reads the standby.
 func (db *cloudDB) flags(more ...string) []string {
-	return append([]string{"--keystone-database", asRole("reader", db.standby), "--keystone-timeout", "1m"}, more...)
+	return append([]string{"--keystone-database", asRole("reader", db.standby), "--store-timeout", "1m"}, more...)
 }
 
 func (db *cloudDB) streaming() []string {

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/go-json-experiment/json/jsontext"
+	"github.com/jackc/pgx/v5"
 
 	"github.com/corbel-iam/corbel/internal/admin"
 	"github.com/corbel-iam/corbel/internal/check"
@@ -229,6 +230,21 @@ func TestAStandbyIsHonestAboutItsAge(t *testing.T) {
 	strict.has("ann project:top member reader")
 	a.version = `{"assignment":"pg:0/1@elsewhere-1"}`
 	a.refused(post, check.CheckPath, a.body("ann", "project:far"), 409, problem.ForeignVersion)
+
+	// The standby replays a lock that the primary holds, and so stops answering.
+	hasty := &asker{client: s.addReplica("hasty", db.flags("--store-timeout", "300ms")...).with(dir), issuer: issuer}
+	hasty.has("ann project:top member reader")
+	locker := testkit.Must(pgx.Connect(t.Context(), db.primary.URL("postgres")))
+	testkit.Must(locker.Exec(t.Context(), "BEGIN; LOCK TABLE assignment"))
+	db.exec("DELETE FROM endpoint") // a commit sends the lock on
+	testkit.Eventually(t, "the standby has the lock", func() bool {
+		return strings.Contains(db.standby.Run("psql", db.standby.URL("postgres"), "-c", "SELECT mode FROM pg_locks WHERE relation = 'assignment'::regclass"), "AccessExclusiveLock")
+	})
+	hasty.refused(post, check.CheckPath, hasty.body("ann", "project:top"), 503, problem.Unavailable)
+	hasty.has("native project:home reader")
+	testkit.OK(t, locker.Close(t.Context()))
+	db.exec("DELETE FROM service")
+	hasty.has("ann project:top member reader")
 
 	db.primary.Stop()
 	strict.awaitRefusal(strict.body("ann", "project:top"), problem.Stale)

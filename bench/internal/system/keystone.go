@@ -92,7 +92,7 @@ func LoadKeystone(ctx context.Context, pg *Postgres, c *cloud.Cloud, issuer *che
 // Start starts a Corbel that reads the tables, by queries or from its index, and waits until it does.
 func (k *Keystone) Start(ctx context.Context, group *proc.Group, config CorbelConfig, indexed bool) (*Corbel, error) {
 	// The load keeps more requests waiting than a service would.
-	config.Flags = []string{"--keystone-database", k.uri, "--keystone-timeout", "1m"}
+	config.Flags = []string{"--keystone-database", k.uri, "--store-timeout", "1m"}
 	if indexed {
 		config.Flags = append(config.Flags, "--keystone-stream", k.uri)
 	}

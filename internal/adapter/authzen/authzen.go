@@ -57,10 +57,11 @@ type decision struct {
 }
 
 type decisionContext struct {
-	Via     []string       `json:"via,omitzero"`
-	Reason  decide.Reason  `json:"reason,omitzero"`
-	Version jsontext.Value `json:"version"`
-	LagMS   int64          `json:"lag_ms"`
+	Via       []string       `json:"via,omitzero"`
+	Reason    decide.Reason  `json:"reason,omitzero"`
+	Version   jsontext.Value `json:"version"`
+	LagMS     int64          `json:"lag_ms"`
+	Unbounded []string       `json:"unbounded,omitzero"`
 }
 
 // Answer implements check.Query.
@@ -69,7 +70,7 @@ func (q *query) Answer(s *check.Session) ([]byte, error) {
 	for _, run := range q.runs {
 		stopped := false
 		err := s.Ask(run.subject, run.questions, func(o check.Outcome) bool {
-			d := decision{o.Allowed(), decisionContext{Reason: o.Reason, Version: s.Version, LagMS: check.LagMS(s.Lag)}}
+			d := decision{o.Allowed(), decisionContext{Reason: o.Reason, Version: s.Version, LagMS: check.LagMS(s.Lag), Unbounded: s.Unbounded}}
 			if d.Decision {
 				d.Context.Via = []string{o.Via()}
 			}

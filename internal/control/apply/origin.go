@@ -27,17 +27,15 @@ func DomainOf(record iam.Record) string {
 
 // checkOrigins keeps Keystone's ids and Corbel's own from coming to stand for each other.
 func (p *planner) checkOrigins() {
-	keystone := schema.Key(&iam.Store{ID: iam.InKeystone})
-	if p.before(keystone) == "" && p.after(keystone) == "" {
+	exists := func(_, value string) bool { return value != "" }
+	if len(p.ofKind(iam.KindStore))+len(p.ofKind(iam.KindRoute)) == 0 && p.first(iam.KindStore, exists) == "" && p.first(iam.KindRoute, exists) == "" {
 		return
 	}
+	p.checkHomes()
 	fault := func(c change, err error) { p.faults.add(c.at, fmt.Errorf("%s %w", schema.Describe(c.key), err)) }
 	for _, c := range p.ofKind(iam.KindRoute) {
 		switch domain := schema.Key(&iam.Domain{ID: c.key[1:]}); {
 		case c.after == "" && c.before != "" && p.after(domain) != "":
-			if p.after(keystone) == "" {
-				c.at = p.find(keystone).at
-			}
 			fault(c, errors.New("cannot go while its domain stays, since a domain's origin never changes"))
 		case c.after != "" && c.before == "" && p.before(domain) != "":
 			fault(c, errors.New("names a domain of Corbel's own, and a domain's origin never changes"))
@@ -57,6 +55,24 @@ func (p *planner) checkOrigins() {
 			if routed(from, p.before) != routed(to, p.after) {
 				fault(c, fmt.Errorf("cannot move from the domain %q to %q: one is Keystone's, and the other Corbel's own", from, to))
 			}
+		}
+	}
+}
+
+// checkHomes has each route name stores of the kinds that can hold its parts.
+func (p *planner) checkHomes() {
+	store := func(id iam.Home, value func(string) string) *iam.Store {
+		key := schema.Key(&iam.Store{ID: id})
+		return cmp.Or(decode[*iam.Store](p, key, value(key)), &iam.Store{})
+	}
+	for _, c := range p.ofKind(iam.KindStore) {
+		if id := iam.Home(c.key[1:]); c.before != "" && c.after != "" && (store(id, p.before).LDAP == nil) != (store(id, p.after).LDAP == nil) {
+			p.faults.add(c.at, fmt.Errorf("%s cannot change its kind", schema.Describe(c.key)))
+		}
+	}
+	for _, c := range p.ofKind(iam.KindRoute) {
+		if r := decode[*iam.Route](p, c.key, c.after); r != nil && (store(r.Identity, p.after).OpenFGA != nil || store(r.Assignments, p.after).LDAP != nil) {
+			p.faults.add(c.at, fmt.Errorf("%s: a directory holds only identity, and OpenFGA only assignments", schema.Describe(c.key)))
 		}
 	}
 }

@@ -16,6 +16,7 @@ import (
 
 	"github.com/corbel-iam/corbel/internal/iam"
 	"github.com/corbel-iam/corbel/internal/problem"
+	"github.com/corbel-iam/corbel/internal/source/join"
 	"github.com/corbel-iam/corbel/internal/source/keystone"
 	"github.com/corbel-iam/corbel/internal/source/raftsource"
 )
@@ -32,6 +33,7 @@ const timeout = 20 * time.Second
 // Keystone is one voter's connections to a cloud, any of which it may lack.
 type Keystone struct {
 	source  *raftsource.Source
+	stores  *join.Stores
 	primary *keystone.Pool
 	api     string
 	http    *http.Client
@@ -40,8 +42,8 @@ type Keystone struct {
 }
 
 // Open connects nowhere yet. database is the node's --keystone-database. The caller must Close the result.
-func Open(options Options, database string, source *raftsource.Source, log *slog.Logger) (_ *Keystone, err error) {
-	k := &Keystone{source: source, log: log, nudges: rate.NewLimiter(2, 1), http: &http.Client{
+func Open(options Options, database string, source *raftsource.Source, stores *join.Stores, log *slog.Logger) (_ *Keystone, err error) {
+	k := &Keystone{source: source, stores: stores, log: log, nudges: rate.NewLimiter(2, 1), http: &http.Client{
 		Timeout: timeout, Transport: &http.Transport{MaxConnsPerHost: 32, MaxIdleConnsPerHost: 32, IdleConnTimeout: time.Minute},
 		// A redirect would take the token along.
 		CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },

@@ -11,6 +11,7 @@ import (
 	"github.com/corbel-iam/corbel/internal/control/apply"
 	"github.com/corbel-iam/corbel/internal/iam"
 	"github.com/corbel-iam/corbel/internal/problem"
+	"github.com/corbel-iam/corbel/internal/source"
 	"github.com/corbel-iam/corbel/internal/source/keystone"
 	"github.com/corbel-iam/corbel/internal/source/schema"
 )
@@ -27,14 +28,15 @@ const lookupRun = 2000
 
 // router sees the state as a batch would leave it, and some of Keystone's rows.
 type router struct {
-	stored store.Reader
-	batch  *apply.Batch
-	store  *iam.Store
-	routes map[string]*iam.Route
-	rows   map[string]iam.Record // by key
-	roles  []*iam.Role
-	added  map[string]iam.Record
-	err    error
+	stored  store.Reader
+	batch   *apply.Batch
+	store   *iam.Store
+	routing *source.Routing // as it is stored
+	routes  map[string]*iam.Route
+	rows    map[string]iam.Record // by key
+	roles   []*iam.Role
+	added   map[string]iam.Record
+	err     error
 }
 
 // Route decides where a batch is written. A record in Raft can refer only to other
@@ -46,12 +48,14 @@ func (k *Keystone) Route(ctx context.Context, stored store.Reader, batch *apply.
 		return Write{}, err
 	}
 	r := &router{stored: stored, batch: batch, routes: map[string]*iam.Route{}, rows: map[string]iam.Record{}, added: map[string]iam.Record{}}
-	if r.store = after(r, &iam.Store{ID: iam.InKeystone}); r.store == nil {
-		return Write{Batch: batch}, r.err
+	if r.routing, err = k.source.RoutingOf(stored); err != nil || r.routing == nil && !batch.Has(iam.KindStore) {
+		return Write{Batch: batch}, err
 	}
+	r.store = cmp.Or(after(r, &iam.Store{ID: iam.InKeystone}), &iam.Store{})
 	// Keystone is asked about what would dangle, what would be assigned there, and what is new.
 	needed, fresh := make(map[string]bool), make(map[string]bool)
 	var grants []iam.Change
+	targets := make(map[iam.Target]bool)
 	others := 0
 	for key, value := range items {
 		c := iam.Change{Delete: value == ""}
@@ -66,6 +70,9 @@ func (k *Keystone) Route(ctx context.Context, stored store.Reader, batch *apply.
 			refs = append(refs, schema.Ref{Key: schema.Key(&iam.User{ID: v.UserID})})
 		}
 		g, elsewhere := c.Record.(*iam.Grant)
+		if elsewhere && !c.Delete {
+			targets[g.Target] = true
+		}
 		if elsewhere = elsewhere && g.Target != iam.System && r.mayAssignElsewhere(g.Target); elsewhere {
 			grants = append(grants, c)
 		} else {
@@ -84,6 +91,12 @@ func (k *Keystone) Route(ctx context.Context, stored store.Reader, batch *apply.
 	}
 	if err := r.lookUp(ctx, k, needed, fresh); err != nil {
 		return Write{}, err
+	}
+	for target := range targets {
+		key := schema.TargetKey(target)
+		if route := r.route(domainOf(cmp.Or(r.record(key), r.rows[key]))); route != nil && route.Assignments != iam.InRaft && route.Assignments != iam.InKeystone {
+			return Write{}, problem.Newf(problem.BadRequest, "the grants on %q are kept in the store %q: write them there", target, route.Assignments)
+		}
 	}
 	if assigned := slices.DeleteFunc(slices.Clone(grants), func(c iam.Change) bool { return !r.assignsElsewhere(c) }); len(assigned) > 0 {
 		if others > 0 || len(assigned) < len(grants) {
@@ -183,11 +196,21 @@ func (r *router) assignsElsewhere(c iam.Change) bool {
 
 // lookUp reads the rows under some keys, and refuses any of the fresh ones that Keystone has.
 func (r *router) lookUp(ctx context.Context, k *Keystone, needed, fresh map[string]bool) error {
-	state, err := k.source.Read(r.stored)
-	if err != nil || len(needed)+len(fresh) == 0 {
-		return err
+	for key := range needed {
+		kind := map[iam.Kind]iam.ActorKind{iam.KindUser: iam.UserActor, iam.KindGroup: iam.GroupActor}[schema.KindOf(key)]
+		if kind == 0 || r.routing == nil {
+			continue
+		}
+		if entry, err := k.stores.Entry(ctx, r.routing, iam.Actor{Kind: kind, ID: key[1:]}); err != nil {
+			return err
+		} else if entry != nil {
+			r.rows[key] = entry
+		}
 	}
-	if !r.store.AllDomains && !state.Routing().Live() && !slices.ContainsFunc(slices.Collect(maps.Values(r.routes)), func(r *iam.Route) bool { return r != nil && r.Live() }) {
+	if len(needed)+len(fresh) == 0 {
+		return nil
+	}
+	if !r.store.AllDomains && !r.routing.Live() && !slices.ContainsFunc(slices.Collect(maps.Values(r.routes)), func(r *iam.Route) bool { return r != nil && r.Live() }) {
 		return nil
 	}
 	keys := slices.Concat(slices.Collect(maps.Keys(needed)), slices.Collect(maps.Keys(fresh)))
@@ -244,7 +267,7 @@ func (r *router) place(key string) {
 			r.place(schema.TargetKey(row.Parent()))
 		}
 	case *iam.User:
-		if row.Disabled = true; route.Identity == iam.InKeystone {
+		if row.Disabled = true; route.Identity != iam.InRaft {
 			r.added[key] = row
 		}
 	case *iam.Group:

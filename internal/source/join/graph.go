@@ -8,6 +8,7 @@ import (
 	"github.com/corbel-iam/corbel/internal/iam"
 	"github.com/corbel-iam/corbel/internal/index"
 	"github.com/corbel-iam/corbel/internal/source"
+	"github.com/corbel-iam/corbel/internal/source/directory"
 	"github.com/corbel-iam/corbel/internal/source/keystone"
 )
 
@@ -17,11 +18,17 @@ type Graph struct {
 	source.State
 	// Lag bounds the age of what was read beside Raft.
 	Lag time.Duration
+	// Unbounded names the inputs whose age it does not bound.
+	Unbounded []string
 
 	routing   *source.Routing
 	positions iam.Positions
 	keystone  *index.Graph // nil unless it is needed
 	policy    *joinedPolicy
+	entry     *directory.User // nil unless a directory has the user
+	tuples    map[tupleKey][]tuple
+	// assignedAt is the positions of the stores that hold only assignments.
+	assignedAt iam.Positions
 	// routed means that the user or a target has a record in a routed domain.
 	routed bool
 
@@ -35,9 +42,11 @@ type Graph struct {
 	inRaft, inKeystone decide.Actors
 
 	places []place
-	nodes  map[iam.Target]decide.Node
+	nodes  map[placeKey]decide.Node
 
 	// Scratch space.
+	room        int // the most targets that nodes has held
+	block       []decide.Node
 	target      [1]iam.Target
 	node        [1]decide.Node
 	handles     []decide.Actor
@@ -51,18 +60,20 @@ type actor struct {
 	until          iam.Instant
 }
 
-func (g *Graph) reset(state source.State, routing *source.Routing, sub string) {
+func (g *Graph) reset(state source.State, routing *source.Routing, sub string, targets int) {
 	g.State, g.routing, g.Lag, g.keystone, g.policy, g.known = state, routing, 0, nil, nil, false
+	g.Unbounded, g.entry, g.tuples, g.assignedAt = nil, nil, nil, nil
 	g.positions = append(g.positions[:0], state.Position())
 	user := actor{Actor: iam.Actor{Kind: iam.UserActor, ID: sub}, keystone: decide.Nobody}
 	user.raft, g.userDomain = state.Lookup(user.Actor)
 	g.actors, g.userRoute = append(g.actors[:0], user), routing.Of(g.userDomain)
 	g.routed = g.userRoute != nil
 	// A large map is slow to clear, so a single check would pay for the batch before it.
-	if g.nodes == nil || len(g.places) > 64 {
-		g.nodes = make(map[iam.Target]decide.Node)
+	if g.nodes == nil || g.room > 64+8*targets {
+		g.nodes, g.room = make(map[placeKey]decide.Node), 0
 	}
 	clear(g.nodes)
+	g.room = max(g.room, targets)
 	g.places = append(g.places[:0], place{Place: decide.Place{Target: iam.System, Enabled: true}})
 }
 
@@ -71,7 +82,7 @@ type inputs struct{ keystone, mirror bool }
 
 func (g *Graph) needs(targets []iam.Target) (n inputs) {
 	routing, user := g.routing, g.userRoute
-	unknown := g.userDomain == "" && g.actors[0].ID != "" && !iam.ReservedUser(g.actors[0].ID)
+	unknown := g.userDomain == "" && g.entry == nil && g.actors[0].ID != "" && !iam.ReservedUser(g.actors[0].ID)
 	if unknown {
 		n = inputs{routing.Users, routing.Mirrored}
 	} else if user != nil {
@@ -99,7 +110,9 @@ func (g *Graph) need(r Request) keystone.Need {
 	for _, t := range r.Targets {
 		need.Places = append(need.Places, t.ID)
 	}
-	if g.userRoute != nil && g.userRoute.Identity == iam.InRaft {
+	if g.entry != nil {
+		need.Groups, need.Places = g.entry.Groups, append(need.Places, g.userRoute.DomainID)
+	} else if g.userRoute != nil && g.userRoute.Identity == iam.InRaft {
 		for _, m := range g.State.Memberships(nil, g.actors[0].raft) {
 			need.Groups = append(need.Groups, g.State.Actor(m.Group).ID)
 		}
@@ -117,13 +130,16 @@ func (g *Graph) identify() {
 	var inRows bool
 	if domain != "" {
 		recorded, g.known = g.State.User(id)
+	} else if g.entry != nil {
+		domain = route.DomainID
 	}
+	clash := false
 	if g.keystone != nil && (route != nil || domain == "") && !iam.ReservedUser(id) {
 		handle, rowDomain := g.keystone.Lookup(g.actors[0].Actor)
 		if domain == "" {
 			domain, route = rowDomain, g.routeOf(rowDomain)
 		}
-		if route != nil && (rowDomain == domain || rowDomain == "") {
+		if clash = rowDomain != domain && rowDomain != ""; route != nil && !clash {
 			g.actors[0].keystone = handle
 			row, inRows = g.keystone.User(id)
 		}
@@ -131,17 +147,23 @@ func (g *Graph) identify() {
 	fromRows := route != nil && route.Identity == iam.InKeystone
 	if g.user = recorded; fromRows {
 		g.user.Enabled, g.known = row.Enabled, inRows
+	} else if route != nil && route.Identity != iam.InRaft {
+		// With no record to settle it, an id that two stores have is nobody's.
+		g.known = g.entry != nil && (g.userDomain != "" || !clash)
+		g.user.Enabled = g.known && g.entry.Enabled
 	}
 	g.user.Actor, g.user.RevokedUntil, g.userRoute = 0, max(recorded.RevokedUntil, row.RevokedUntil), route
 	if g.known {
-		g.user.Domain = g.find(iam.Target{Kind: iam.DomainTarget, ID: domain}, 0)
+		g.user.Domain = g.find(iam.Target{Kind: iam.DomainTarget, ID: domain})
 		g.known = g.user.Domain != decide.Missing
 	}
 	if g.known && fromRows {
 		g.groupsFromRows()
+	} else if g.known && g.entry != nil {
+		g.groupsFromEntry()
 	}
 	if g.known && g.userDomain != "" {
-		g.groupsFromRecords(fromRows)
+		g.groupsFromRecords(route != nil && route.Identity != iam.InRaft)
 	}
 	g.gather(&g.inRaft, func(a actor) decide.Actor { return a.raft })
 	g.gather(&g.inKeystone, func(a actor) decide.Actor { return a.keystone })
@@ -168,7 +190,7 @@ func (g *Graph) groupsFromRows() {
 	}
 }
 
-// groupsFromRecords adds the memberships in Raft. Where Keystone says which of its groups the user is in, they add only Corbel's own.
+// groupsFromRecords adds the memberships in Raft. Where another store says which of its groups the user is in, they add only Corbel's own.
 func (g *Graph) groupsFromRecords(ownOnly bool) {
 	g.memberships = g.State.Memberships(g.memberships[:0], g.actors[0].raft)
 	for _, m := range g.memberships {
@@ -222,7 +244,14 @@ func (g *Graph) Actor(handle decide.Actor) iam.Actor { return g.actors[handle].A
 func (g *Graph) Grants(dst []decide.Grant, on decide.Node, side iam.Reach, to *decide.Actors) []decide.Grant {
 	p := &g.places[on]
 	fromRows := p.route != nil && p.route.Assignments == iam.InKeystone
-	if !fromRows && p.raft != decide.Missing {
+	if g.tuples != nil && p.route != nil {
+		for _, t := range g.tuples[tupleKey{p.route.Assignments, p.Target}] {
+			if t.reach&side != 0 && to.Has(t.Actor) {
+				dst = append(dst, t.Grant)
+			}
+		}
+	}
+	if (p.route == nil || p.route.Assignments == iam.InRaft) && p.raft != decide.Missing {
 		g.grants = g.State.Grants(g.grants[:0], p.raft, side, &g.inRaft)
 		for _, grant := range g.grants {
 			if grant.Actor = g.holder(func(a actor) bool { return a.raft == grant.Actor }); to.Has(grant.Actor) {
@@ -255,16 +284,19 @@ func (g *Graph) Revoked(jti string) bool {
 
 // AppendVersion appends, as JSON, the position of each store that the graph draws on.
 func (g *Graph) AppendVersion(b []byte) []byte {
-	for i, input := range [...]string{`{"assignment":"`, `","identity":"`, `","registry":"`} {
-		b = append(b, input...)
-		for n, p := range g.positions {
-			if n > 0 && i == 2 {
-				break // the registry is Raft's alone
-			} else if n > 0 {
+	list := func(name string, positions iam.Positions) {
+		b = append(b, name...)
+		for i, p := range positions {
+			if i > 0 {
 				b = append(b, ',')
 			}
 			b = append(append(append(append(append(b, p.Store...), ':'), p.At...), '@'), p.History...)
 		}
 	}
+	if list(`{"assignment":"`, g.positions); g.assignedAt != nil {
+		list(",", g.assignedAt)
+	}
+	list(`","identity":"`, g.positions)
+	list(`","registry":"`, g.positions[:1])
 	return append(b, `"}`...)
 }

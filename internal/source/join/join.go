@@ -1,5 +1,5 @@
-// Package join makes one graph, for one request, of the Raft log and Keystone's
-// database, as the routing says. The one evaluator then decides on it.
+// Package join makes one graph, for one request, of the Raft log and the other
+// stores, as the routing says. The one evaluator then decides on it.
 //
 // An id that has a record in Raft means that record. A row of Keystone's adds to
 // it only if the record's domain is routed, and the row names the same domain.
@@ -7,6 +7,7 @@ package join
 
 import (
 	"context"
+	"log/slog"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -15,7 +16,9 @@ import (
 	"github.com/corbel-iam/corbel/internal/iam"
 	"github.com/corbel-iam/corbel/internal/problem"
 	"github.com/corbel-iam/corbel/internal/source"
+	"github.com/corbel-iam/corbel/internal/source/directory"
 	"github.com/corbel-iam/corbel/internal/source/keystone"
+	"github.com/corbel-iam/corbel/internal/source/tuples"
 )
 
 // Stores is what one node can read beside Raft.
@@ -24,7 +27,14 @@ type Stores struct {
 	Keystone                     *keystone.Database
 	MaxStaleness, MinVersionWait time.Duration
 
-	policy atomic.Pointer[joinedPolicy]
+	// Timeout bounds a read of a directory or of OpenFGA.
+	Timeout time.Duration
+	Log     *slog.Logger
+
+	directories map[iam.Home]*directory.Server
+	tuples      map[iam.Home]*tuples.Server
+	failing     sync.Map // by iam.Home
+	policy      atomic.Pointer[joinedPolicy]
 }
 
 // joinedPolicy is Keystone's roles with Raft's permissions, for as long as both stand.
@@ -58,8 +68,14 @@ type Request struct {
 	// Least is the positions of its min_version that are not Raft's.
 	Least iam.Positions
 	Now   time.Time
-	// Waiting, unless nil, is called before the request first waits for a store.
+	// Waiting, unless nil, is called each time before the request waits for a store.
 	Waiting func()
+}
+
+func (r Request) wait() {
+	if r.Waiting != nil {
+		r.Waiting()
+	}
 }
 
 // ErrNoAddress is the refusal of a node that is not told where Keystone's database is.
@@ -68,11 +84,21 @@ var ErrNoAddress = problem.New(problem.Unavailable, "this request needs Keystone
 // Admit returns a foreign_version problem if a position is of no store that routing has.
 func Admit(routing *source.Routing, least iam.Positions) error {
 	for _, p := range least {
-		if _, ok := keystone.ParsePosition(p); !ok || routing == nil {
+		if routing == nil || !has(routing, p) {
 			return problem.Newf(problem.ForeignVersion, "min_version %.80q is of no store that this cluster has", p)
 		}
 	}
 	return nil
+}
+
+func has(routing *source.Routing, p iam.Position) bool {
+	for _, store := range routing.Others {
+		if p.Store == tuples.Store && store.OpenFGA != nil && store.OpenFGA.StoreID == p.History {
+			return true
+		}
+	}
+	_, ok := keystone.ParsePosition(p)
+	return ok && routing.Store != nil
 }
 
 // Join makes g the graph of a request. It returns false if the state alone is that graph.
@@ -81,10 +107,12 @@ func (s *Stores) Join(ctx context.Context, g *Graph, state source.State, r Reque
 	if routing == nil {
 		return false, nil
 	}
-	g.reset(state, routing, r.Subject.Sub)
+	g.reset(state, routing, r.Subject.Sub, len(r.Targets))
+	// A directory that fails matters only if the user is found nowhere else.
+	unread := s.readDirectory(ctx, g, r)
 	needs := g.needs(r.Targets)
-	if needs == (inputs{}) && !g.routed {
-		return false, nil
+	if needs == (inputs{}) && !g.routed && len(g.Unbounded) == 0 {
+		return false, unread
 	}
 	if needs.mirror {
 		if err := s.readMirror(g, r); err != nil {
@@ -96,7 +124,14 @@ func (s *Stores) Join(ctx context.Context, g *Graph, state source.State, r Reque
 			return false, err
 		}
 	}
-	g.identify()
+	if g.identify(); !g.known && unread != nil {
+		return false, unread
+	}
+	if g.known && g.userRoute != nil && len(routing.Others) > 0 {
+		if err := s.readTuples(ctx, g, r); err != nil {
+			return false, err
+		}
+	}
 	return true, nil
 }
 
@@ -172,9 +207,7 @@ func (s *Stores) readKeystone(ctx context.Context, g *Graph, r Request) (err err
 	}
 	snapshot := s.Keystone.Indexed(g.routing.Store, r.Least, r.Now)
 	if snapshot == nil {
-		if r.Waiting != nil {
-			r.Waiting()
-		}
+		r.wait()
 		if snapshot, err = s.Keystone.Query(ctx, *g.routing.Store, g.need(r), r.Least, r.Now.Add(s.MinVersionWait)); err != nil {
 			return err
 		}

@@ -35,8 +35,15 @@ func domainAbove(layer decide.Graph, node decide.Node) string {
 
 // Find implements decide.Graph, for the request's targets.
 func (g *Graph) Find(dst []decide.Node, targets []iam.Target) []decide.Node {
-	for _, t := range targets {
-		dst = append(dst, g.find(t, 0))
+	if g.keystone != nil {
+		g.block = g.keystone.Find(g.block[:0], targets) // side by side
+	}
+	for i, t := range targets {
+		row := decide.Missing
+		if g.keystone != nil {
+			row = g.block[i]
+		}
+		dst = append(dst, g.resolve(t, row, 0))
 	}
 	return dst
 }
@@ -44,31 +51,52 @@ func (g *Graph) Find(dst []decide.Node, targets []iam.Target) []decide.Node {
 // Place implements decide.Graph.
 func (g *Graph) Place(n decide.Node) decide.Place { return g.places[n].Place }
 
-func (g *Graph) find(t iam.Target, depth int) decide.Node {
+// placeKey is a place's node in the layer that holds it, with fromKeystone set if that is not Raft.
+type placeKey uint64
+
+const fromKeystone placeKey = 1 << 32
+
+func (g *Graph) find(t iam.Target) decide.Node {
+	if g.keystone == nil {
+		return g.resolve(t, decide.Missing, 0)
+	}
+	return g.resolve(t, g.findIn(g.keystone, t), 0)
+}
+
+// resolve returns the node of a target, given its node in Keystone's layer.
+func (g *Graph) resolve(t iam.Target, row decide.Node, depth int) decide.Node {
 	if t.Kind == iam.SystemTarget {
 		return system
 	}
-	if node, ok := g.nodes[t]; ok {
+	key := fromKeystone | placeKey(row)
+	if node, ok := g.nodes[key]; ok {
 		return node
 	}
-	p := place{raft: g.findIn(g.State, t), keystone: decide.Missing}
-	layer, node := decide.Graph(g.State), p.raft
+	p := place{raft: g.findIn(g.State, t), keystone: row}
 	if p.raft != decide.Missing {
+		if node, ok := g.nodes[placeKey(p.raft)]; ok {
+			return node
+		}
 		p.domain = domainAbove(g.State, p.raft)
 		p.route = g.routing.Of(p.domain)
 	}
 	fromRows := p.raft == decide.Missing || p.route != nil && p.route.Projects == iam.InKeystone
-	if fromRows {
-		if g.keystone != nil {
-			p.keystone = g.findIn(g.keystone, t)
-		}
-		layer, node = g.keystone, p.keystone
-	}
-	if node == decide.Missing || depth > maxDepth {
+	switch {
+	case fromRows && row == decide.Missing || depth > maxDepth:
 		return decide.Missing
+	case fromRows:
+		p.Place = g.keystone.Place(row)
+		if parent, ok := g.nodes[fromKeystone|placeKey(p.Parent)]; ok {
+			p.Parent = parent
+		} else {
+			p.Parent = g.resolve(g.keystone.Place(p.Parent).Target, p.Parent, depth+1)
+		}
+	default:
+		key, p.Place = placeKey(p.raft), g.State.Place(p.raft)
+		p.Parent = g.resolve(g.State.Place(p.Parent).Target, decide.Missing, depth+1)
 	}
-	p.Place = layer.Place(node)
-	if p.Parent = g.find(layer.Place(p.Parent).Target, depth+1); p.Parent == decide.Missing {
+	// The index keeps a deleted project, as a disabled one just below the system.
+	if p.Parent == decide.Missing || t.Kind == iam.ProjectTarget && p.Parent == system {
 		return decide.Missing
 	}
 	switch above := &g.places[p.Parent]; {
@@ -82,7 +110,7 @@ func (g *Graph) find(t iam.Target, depth int) decide.Node {
 	if fromRows && (p.route == nil || p.route.Projects != iam.InKeystone) {
 		return decide.Missing
 	}
-	node = decide.Node(len(g.places))
-	g.nodes[t], g.places = node, append(g.places, p)
+	node := decide.Node(len(g.places))
+	g.nodes[key], g.places = node, append(g.places, p)
 	return node
 }

@@ -11,7 +11,7 @@ import (
 	"github.com/corbel-iam/corbel/internal/source"
 )
 
-var errUnlistable = problem.New(problem.BadRequest, "this listing reaches into Keystone's database, which cannot be listed: ask about one user and target at a time, or import the domain")
+var errUnlistable = problem.New(problem.BadRequest, "this listing reaches into a store other than Raft, which cannot be listed: ask about one user and target at a time")
 
 // Listing is a Walk that notes when it comes to anything that Raft does not hold
 // whole, so that a listing is refused rather than short.
@@ -44,11 +44,11 @@ func (l *Listing) touch(live, mirrored bool) {
 }
 
 // Everywhere notes that the listing could include anything of any domain.
-func (l *Listing) Everywhere() { l.touch(l.routing.Live(), l.routing.Mirrored) }
+func (l *Listing) Everywhere() { l.touch(l.routing.Remote, l.routing.Mirrored) }
 
 func (l *Listing) touchDomain(id string) {
 	if route := l.routing.Of(id); route != nil {
-		l.touch(route.Live(), route.Mirrored)
+		l.touch(route.Remote(), route.Mirrored)
 	}
 }
 
@@ -85,7 +85,7 @@ func (l *Listing) Find(dst []decide.Node, targets []iam.Target) []decide.Node {
 // Members implements source.Walk. Any of Keystone's users may be in one of its groups.
 func (l *Listing) Members(groupID, after string) iter.Seq[string] {
 	if _, domain := l.Lookup(iam.Actor{Kind: iam.GroupActor, ID: groupID}); l.routing.Of(domain) != nil {
-		l.touch(l.routing.Users, l.routing.Mirrored)
+		l.touch(l.routing.Users || l.routing.Directories != nil, l.routing.Mirrored)
 	}
 	return l.Walk.Members(groupID, after)
 }

@@ -130,6 +130,9 @@ func (d *Database) AsOf(at Position) time.Time { return d.marks.asOf(at) }
 // Wanted returns the furthest of some positions, or a problem if one is of another history.
 func Wanted(positions iam.Positions, history string) (lsn pglogrepl.LSN, _ error) {
 	for _, p := range positions {
+		if p.Store != positionStore {
+			continue
+		}
 		at, ok := ParsePosition(p)
 		if !ok || at.History != history {
 			return 0, problem.Newf(problem.ForeignVersion, "min_version %.80q is not of the history of Keystone's database, %s", p, history)

@@ -40,17 +40,17 @@ func (c *catalogs) at(r store.Reader) (catalog, error) {
 // routingAt returns the routing of the state that r reads, or nil if it has none.
 func (c *catalogs) routingAt(r store.Reader) (*source.Routing, error) {
 	routing, err := c.routing.at(r, schema.RoutingEpoch, compileRouting)
-	if err != nil || routing.Store == nil {
+	if err != nil || routing.Empty() {
 		return nil, err
 	}
 	return routing, nil
 }
 
 func compileRouting(r store.Reader) (*source.Routing, error) {
-	keystone, storeErr := schema.Get(r, &iam.Store{ID: iam.InKeystone})
+	stores, storeErr := schema.All[*iam.Store](r, schema.OfKind(iam.KindStore))
 	mirror, mirrorErr := schema.Get(r, &iam.Mirror{ID: iam.InKeystone})
 	routes, err := schema.All[*iam.Route](r, schema.OfKind(iam.KindRoute))
-	return source.NewRouting(keystone, routes, mirror), cmp.Or(storeErr, mirrorErr, err)
+	return source.NewRouting(stores, routes, mirror), cmp.Or(storeErr, mirrorErr, err)
 }
 
 func compilePolicy(r store.Reader) (*decide.Policy, error) {

@@ -18,3 +18,6 @@ func (s *Source) Trust() (*source.Trust, error) {
 	})
 	return trust, err
 }
+
+// RoutingOf returns the routing of the state that r reads, or nil, and reads nothing else.
+func (s *Source) RoutingOf(r store.Reader) (*source.Routing, error) { return s.catalogs.routingAt(r) }

@@ -2,6 +2,7 @@ package schema
 
 import (
 	"iter"
+	"slices"
 	"strings"
 
 	"github.com/corbel-iam/corbel/internal/cluster/store"
@@ -71,7 +72,12 @@ func refsOf(refs []Ref, record iam.Record) []Ref {
 		ids("service_id", tagService, r.ServiceID)
 	case *iam.Route:
 		ids("domain_id", tagDomain, r.DomainID)
-		ids("store", tagStore, string(iam.InKeystone))
+		homes := r.Homes()
+		for i, home := range homes {
+			if home != iam.InRaft && !slices.Contains(homes[:i], home) {
+				ids([...]string{"identity", "projects", "assignments"}[i], tagStore, string(home))
+			}
+		}
 	case *iam.Mirror:
 		ids("id", tagStore, string(r.ID))
 	case *iam.Tenure:
