@@ -8,6 +8,7 @@ import ssl
 import threading
 import time
 from collections import OrderedDict
+from collections.abc import Mapping
 from contextlib import closing
 from http import HTTPStatus
 from typing import NamedTuple
@@ -120,7 +121,7 @@ class Exchanger:
         raise Refusal(UNREACHABLE, f"no voter exchanged the token: {failure}", retryable=True)
 
 
-def _read(reply: dict[str, object]) -> tuple[Exchanged, int]:
+def _read(reply: Mapping[str, object]) -> tuple[Exchanged, int]:
     jwt, life = reply.get("access_token"), reply.get("expires_in")
     try:
         claims = json.loads(base64.urlsafe_b64decode(str(jwt).split(".")[1] + "=="))

@@ -20,8 +20,10 @@ class _Corbel:
     replicas: list[str]
     svid_dir: str | None
     timeout: float
-    keystone_tokens: Literal["reject", "accept", "assert"]
+    keystone_tokens: Literal["reject", "exchange", "accept", "assert"]
     require_role: bool
+    token_urls: list[str]
+    token_ca_file: str | None
     public_paths: list[str]
 
 class _OsloPolicy:
