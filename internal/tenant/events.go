@@ -41,18 +41,30 @@ func (s *Service) drainSome(ctx context.Context) (moved int, _ error) {
 	}
 	defer s.draining.Release(1)
 	var keys []string
+	var emptyAt store.EntryID
 	var events []schema.PendingEvent
 	shared, tooOld := s.Content.Shared(), iam.InstantOf(time.Now().Add(-unsharedEventAge))
-	err := s.read(func(st state) error {
-		for key, value := range st.Scan(store.Prefix(schema.OutboxPrefix)) {
+	err := s.Records.Node.Store().Read(func(snap *store.Snapshot) error {
+		// Even an empty queue is slow to scan, for the deleted keys that lie in it.
+		at := snap.Applied()
+		if at == s.drainedAt {
+			return nil
+		}
+		for key, value := range snap.Scan(store.Prefix(schema.OutboxPrefix)) {
 			var pending schema.PendingEvent
 			if err := json.Unmarshal([]byte(value), &pending); err != nil || len(keys) == writeBatch || !shared && pending.Event.At > tooOld {
 				return err
 			}
 			keys, events = append(keys, key), append(events, pending)
 		}
+		if keys == nil {
+			emptyAt = at
+		}
 		return nil
 	})
+	if err == nil && emptyAt.Index > 0 {
+		s.drainedAt = emptyAt
+	}
 	if err == nil && shared && events != nil {
 		err = s.Content.Tenant(events[0].Tenant).Atomically(ctx, func(first content.Tenant) (err error) {
 			for i := 0; i < len(events) && err == nil; i++ {

@@ -55,7 +55,7 @@ func (st state) seated(workspace, after string) iter.Seq2[string, error] {
 	}
 }
 
-var findEmails = content.Scoped(`SELECT subject FROM corbel_profiles WHERE tenant = $1 AND subject > $2 AND lower(email) LIKE $3 ESCAPE '\' ORDER BY subject LIMIT $4`)
+var findEmails = content.Scoped(`SELECT subject FROM corbel_profiles WHERE tenant = $1 AND subject > $2 AND folded LIKE $3 ESCAPE '\' ORDER BY subject LIMIT $4`)
 
 // matching yields, in order, the users after one who were ever members, and whose email holds some text.
 func (s *Service) matching(ctx context.Context, by *Principal, text, after string) iter.Seq2[string, error] {

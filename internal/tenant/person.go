@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"slices"
+	"strings"
 
 	"github.com/corbel-iam/corbel/internal/authority"
 	"github.com/corbel-iam/corbel/internal/content"
@@ -122,8 +123,8 @@ func (s *Service) developer(ctx context.Context, workspace string) (*Principal, 
 }
 
 var (
-	saveEmail = content.Scoped(`INSERT INTO corbel_profiles AS p (tenant, subject, email) VALUES ($1, $2, $3)
-		ON CONFLICT (tenant, subject) DO UPDATE SET email = excluded.email WHERE p.email <> excluded.email`)
+	saveEmail = content.Scoped(`INSERT INTO corbel_profiles AS p (tenant, subject, email, folded) VALUES ($1, $2, $3, $4)
+		ON CONFLICT (tenant, subject) DO UPDATE SET email = excluded.email, folded = excluded.folded WHERE p.email <> excluded.email`)
 	emailsOf = content.Scoped(`SELECT subject, email FROM corbel_profiles WHERE tenant = $1 AND subject IN (SELECT value FROM LIST($2))`)
 )
 
@@ -132,7 +133,7 @@ func (s *Service) saveEmail(ctx context.Context, by *Principal, in ...*iam.Domai
 	return by.Email == "" || len(in) == 0 || s.extra(ctx, "save an email", func(ctx context.Context) error {
 		return s.Content.Tenant(in[0].Tenant()).Atomically(ctx, func(first content.Tenant) error {
 			for _, workspace := range in {
-				if _, err := first.Beside(workspace.Tenant()).Exec(ctx, saveEmail, by.Subject, by.Email); err != nil {
+				if _, err := first.Beside(workspace.Tenant()).Exec(ctx, saveEmail, by.Subject, by.Email, strings.ToLower(by.Email)); err != nil {
 					return err
 				}
 			}

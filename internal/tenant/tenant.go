@@ -11,18 +11,18 @@ import (
 	"log/slog"
 	"time"
 
+	lru "github.com/hashicorp/golang-lru/v2"
 	"github.com/sony/gobreaker/v2"
 	"golang.org/x/sync/semaphore"
 
 	"github.com/corbel-iam/corbel/internal/authority"
+	"github.com/corbel-iam/corbel/internal/cluster/store"
 	"github.com/corbel-iam/corbel/internal/content"
 	"github.com/corbel-iam/corbel/internal/control/records"
 	"github.com/corbel-iam/corbel/internal/control/secrets"
 	"github.com/corbel-iam/corbel/internal/iam"
 	"github.com/corbel-iam/corbel/internal/journal"
 	"github.com/corbel-iam/corbel/internal/tenant/signin"
-
-	lru "github.com/hashicorp/golang-lru/v2"
 )
 
 // Service is the tenant layer of one voter.
@@ -40,6 +40,8 @@ type Service struct {
 	uses     keyUses
 	// draining has this node move one run of events at a time.
 	draining *semaphore.Weighted
+	// drainedAt is the last entry after which no event was queued. draining guards it.
+	drainedAt store.EntryID
 	// erased has when the leader first erased each deleted workspace's content.
 	erased map[string]time.Time
 }

@@ -78,8 +78,8 @@ func addEmails(ctx context.Context, db *sql.DB, tenancy checkapi.Tenancy, provid
 	}
 	object, err := json.Marshal(emails)
 	if err == nil {
-		_, err = db.ExecContext(ctx, `INSERT INTO corbel_profiles (tenant, subject, email)
-			SELECT (SELECT tenant FROM corbel_runs LIMIT 1), key, value FROM json_each($1)`, string(object))
+		_, err = db.ExecContext(ctx, `INSERT INTO corbel_profiles (tenant, subject, email, folded)
+			SELECT (SELECT tenant FROM corbel_runs LIMIT 1), key, value, lower(value) FROM json_each($1)`, string(object))
 	}
 	return err
 }

@@ -5,8 +5,11 @@ CREATE TABLE corbel_profiles (
     tenant  corbel_text NOT NULL,
     subject corbel_text NOT NULL,
     email   TEXT NOT NULL,
+    -- The email in lower case, which a search finds in the index alone.
+    folded  TEXT NOT NULL DEFAULT '',
     PRIMARY KEY (tenant, subject)
 );
+CREATE INDEX corbel_profiles_search ON corbel_profiles (tenant, subject, folded);
 
 CREATE TABLE corbel_logos (
     tenant   corbel_text NOT NULL,
