@@ -11,10 +11,10 @@ func TestTheConsoleIsJudgedByItsSlowestPage(t *testing.T) {
 	var results Results
 	for _, step := range []struct {
 		system System
-		p50    time.Duration
+		millis int
 		want   string
 	}{{Corbel, 99, "not measured"}, {Console, 19, "met"}, {Console, 21, "**missed**"}, {Console, 1, "**missed**"}} {
-		results.Series = append(results.Series, &Series{System: step.system, Rounds: []load.Result{{P50: step.p50 * time.Millisecond}}})
+		results.Series = append(results.Series, &Series{System: step.system, Rounds: []load.Result{{P50: time.Duration(step.millis) * time.Millisecond}}})
 		if got := results.consoleGoals()[0].verdict(); got != step.want {
 			t.Errorf("after %+v: got %q", step, got)
 		}
