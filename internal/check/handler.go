@@ -23,6 +23,7 @@ import (
 	"github.com/corbel-iam/corbel/internal/journal"
 	"github.com/corbel-iam/corbel/internal/problem"
 	"github.com/corbel-iam/corbel/internal/source"
+	"github.com/corbel-iam/corbel/internal/source/join"
 	"github.com/corbel-iam/corbel/internal/svid"
 )
 
@@ -37,6 +38,7 @@ const (
 // Config is what a Handler is made from.
 type Config struct {
 	Source           source.Source
+	Stores           *join.Stores
 	Verifier         *credential.Verifier
 	Decisions, Audit *journal.Journal
 	// Trust returns the present callers, at less cost than a view.
@@ -119,6 +121,7 @@ type exchange struct {
 	limited                  io.LimitedReader
 	body                     bytes.Buffer
 	received                 bool // the body, whole
+	room                     room
 	forwardedBy, forwardedTo string
 	relayed                  Reply
 	peer                     svid.Peer
@@ -127,13 +130,21 @@ type exchange struct {
 	shed                     *admission.Refusal
 	inspect                  bool
 	now                      time.Time
+
+	// ctx, version and lag are those of the decisions in hand, and elsewhere the positions of min_version that are not Raft's.
+	ctx           context.Context
+	version       []byte
+	lag           time.Duration
+	elsewhere     iam.Positions
+	graph         join.Graph
+	joined        bool
+	joinedVersion []byte
 }
 
 var (
 	exchanges = sync.Pool{New: func() any { return new(exchange) }}
 
 	errLogFailing = problem.New(problem.Unavailable, "the decision log cannot be written")
-	errBodyLimit  = problem.Newf(problem.TooLarge, "the body is over the limit of %d bytes", MaxBodyBytes)
 )
 
 func (h *Handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
@@ -200,7 +211,8 @@ func (h *Handler) refuse(x *exchange, p *problem.Problem) Reply {
 // serve takes the body in before it admits the request, and gives up the
 // request's seat before the reply goes out: a slow client must not hold one.
 func (h *Handler) serve(ctx context.Context, x *exchange, call Call) (err error) {
-	unread := x.read(call)
+	unread := h.read(x, call)
+	defer x.vacate()
 	x.now = time.Now()
 	if x.peer, err = call.Connection.Peer(x.now); err == nil && call.For != nil {
 		x.peer, x.forwardedBy = *call.For, x.peer.ID.String()
@@ -227,18 +239,17 @@ func (h *Handler) serve(ctx context.Context, x *exchange, call Call) (err error)
 	if err != nil {
 		return err
 	}
-	if x.minVersion != nil {
+	if x.ctx, x.elsewhere, x.joined, x.unbounded = ctx, nil, false, nil; x.minVersion != nil {
 		if err := h.catchUp(ctx, x, call.Path); err != nil || x.forwardedTo != "" {
 			return err
 		}
 	}
 	// The lag is read before the state, so that it cannot be understated.
-	lag, err := source.Fresh(h.Source, x.now, h.MaxStaleness)
-	if err != nil {
+	if x.lag, err = source.Fresh(h.Source, x.now, h.MaxStaleness); err != nil {
 		return err
 	}
-	if err := h.answer(x, call.Query, lag); err != nil {
-		return err
+	if err := h.answer(x, call.Query); err != nil {
+		return h.passOn(ctx, x, call.Path, err)
 	}
 	if len(x.line.text) > 0 && h.Decisions.Append(x.line.text) != nil {
 		return errLogFailing
@@ -257,39 +268,33 @@ var noWait = func() context.Context {
 // catchUp waits for the request's min_version, and then tries forwarding it.
 // The request holds no seat meanwhile.
 func (h *Handler) catchUp(ctx context.Context, x *exchange, path string) error {
-	if err := h.Source.Await(noWait, *x.minVersion); !problem.Is(err, problem.Behind) {
+	var inRaft iam.Version
+	inRaft, x.elsewhere = x.minVersion.Split()
+	if err := h.Source.Await(noWait, inRaft); !problem.Is(err, problem.Behind) {
 		return err
 	}
 	x.ticket.Done(x.now, 0)
 	wait, cancel := context.WithTimeout(ctx, h.MinVersionWait)
 	defer cancel()
-	err := h.Source.Await(wait, *x.minVersion)
+	err := h.Source.Await(wait, inRaft)
 	if x.now = time.Now(); err == nil {
 		return x.admit(ctx)
 	}
+	return h.passOn(ctx, x, path, err)
+}
+
+// passOn tries forwarding a request for which this node is behind. It returns err unless another node answers.
+func (h *Handler) passOn(ctx context.Context, x *exchange, path string, err error) error {
 	// No other node would know this one's own admin socket for what it is.
 	if problem.Is(err, problem.Behind) && x.forwardedBy == "" && !x.peer.Self {
-		if x.forwardedTo, x.relayed = h.Forward(ctx, x.peer, path, *x.minVersion, bytes.Clone(x.body.Bytes())); x.forwardedTo != "" {
+		x.ticket.Done(x.now, 0)
+		inRaft, _ := x.minVersion.Split()
+		x.line.text = x.line.text[:0] // whatever was decided is no answer
+		if x.forwardedTo, x.relayed = h.Forward(ctx, x.peer, path, inRaft, bytes.Clone(x.body.Bytes())); x.forwardedTo != "" {
 			return nil
 		}
 	}
 	return err
-}
-
-func (x *exchange) read(call Call) error {
-	if call.Size > MaxBodyBytes {
-		return errBodyLimit
-	}
-	x.body.Reset()
-	x.limited = io.LimitedReader{R: call.Body, N: MaxBodyBytes + 1}
-	if n, err := x.body.ReadFrom(&x.limited); err != nil || n < call.Size {
-		return problem.New(problem.BadRequest, "the body did not arrive whole, or in time")
-	}
-	if x.body.Len() > MaxBodyBytes {
-		return errBodyLimit
-	}
-	x.received = true
-	return nil
 }
 
 // Ready returns why a check would be refused now, or nil.

@@ -17,6 +17,7 @@ import (
 	"github.com/corbel-iam/corbel/internal/problem"
 	"github.com/corbel-iam/corbel/internal/route"
 	"github.com/corbel-iam/corbel/internal/source"
+	"github.com/corbel-iam/corbel/internal/source/join"
 )
 
 // Paging is what the requests of both listings have.
@@ -43,7 +44,9 @@ type Paged struct {
 type cursor struct {
 	Listing []byte      `json:"of"`
 	Version iam.Version `json:"at"`
-	After   string      `json:"after"`
+	After   string      `json:"after,omitzero"`
+	// Sealed stands for After, if that would tell of what the caller may not list.
+	Sealed []byte `json:"sealed,omitzero"`
 }
 
 // parseListing reads body into request, which holds p, and returns the version that the node must have reached.
@@ -64,13 +67,22 @@ func parseListing[Request any](body []byte, request *Request, p *Paging) (*iam.V
 		return p.MinVersion, nil
 	}
 	text, err := base64.RawURLEncoding.DecodeString(p.Cursor)
-	if err != nil || json.Unmarshal(text, &p.from) != nil || len(p.from.Version.Assignment) == 0 || p.from.After == "" {
+	if err != nil || json.Unmarshal(text, &p.from) != nil || len(p.from.Version.Assignment) == 0 {
+		return nil, route.ErrCursor
+	}
+	if p.from.Sealed != nil {
+		if p.from.After, err = explain.Unseal(p.from.Sealed); err != nil {
+			return nil, err
+		}
+	}
+	if p.from.After == "" {
 		return nil, route.ErrCursor
 	}
 	if p.MinVersion != nil {
 		history := p.from.Version.Assignment[0].History
 		pinned, _ := p.from.Version.RaftIndex(history)
-		if wanted, foreign := p.MinVersion.RaftIndex(history); foreign != nil || wanted > pinned {
+		inRaft, _ := p.MinVersion.Split() // the first page has settled the rest
+		if wanted, foreign := inRaft.RaftIndex(history); foreign != nil || wanted > pinned {
 			return nil, problem.New(problem.BadRequest, "the cursor's version does not include min_version: start the listing again")
 		}
 	}
@@ -104,6 +116,14 @@ func (s *Session) page(p *Paging, about string, search func(explain.Search) (exp
 		if _, registered := w.Policy().Operation(p.Operation); !registered {
 			paged.Reason = decide.UnknownOperation
 		}
+		if err := join.Admit(w.Routing(), x.elsewhere); err != nil {
+			return false, err
+		}
+		if w.Routing() != nil {
+			listing := s.handler.Stores.Listing(w, x.elsewhere, x.now)
+			defer func() { err, paged.LagMS = listing.Outcome(err), max(paged.LagMS, LagMS(listing.Lag)) }()
+			w = listing
+		}
 		page, err = search(explain.Search{
 			Walk: w, Operation: p.Operation, Range: s.caller.Range, Now: iam.InstantOf(x.now),
 			After: p.from.After, Limit: *cmp.Or(p.Limit, new(route.DefaultPage)),
@@ -113,6 +133,9 @@ func (s *Session) page(p *Paging, about string, search func(explain.Search) (exp
 	x.decisions, next.After = page.Examined, page.Next
 	if err != nil || page.Next == "" {
 		return page, paged, err
+	}
+	if page.Private {
+		next.After, next.Sealed = "", explain.Seal(page.Next)
 	}
 	if err := json.Unmarshal(paged.Version, &next.Version); err != nil {
 		return page, paged, err
@@ -167,6 +190,9 @@ func (r *WhoRequest) Answer(s *Session) ([]byte, error) {
 	}
 	var reply WhoReply
 	page, paged, err := s.page(&r.Paging, "who "+r.target.String(), func(search explain.Search) (explain.Page, error) {
+		if listing, ok := search.Walk.(*join.Listing); ok && r.target == iam.System {
+			listing.Everywhere() // Keystone has system assignments
+		}
 		page, err := search.Who(r.target)
 		for _, f := range page.Found {
 			reply.Users = append(reply.Users, ListedUser{f.UserID, search.Walk.NameOf(iam.Actor{Kind: iam.UserActor, ID: f.UserID}), []string{f.Via()}})
@@ -228,15 +254,24 @@ func (r *WhereRequest) Answer(s *Session) ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
+	lag := s.Lag
+	if s.view.Routing() != nil {
+		mirrored, err := s.handler.Stores.Listable(s.view, who.subject.Sub, x.elsewhere, x.now)
+		if lag = max(lag, mirrored); err != nil {
+			return nil, err
+		}
+	}
 	// The credential is judged on the present state, however old the listing's is.
 	e := &x.evaluator
 	e.Begin(s.view, who.subject, nil, iam.InstantOf(x.now))
 	page, paged := explain.Page{}, Paged{Version: s.Version, LagMS: LagMS(s.Lag)}
 	if e.Live() {
 		page, paged, err = s.page(&r.Paging, "where "+who.subject.Sub, func(search explain.Search) (explain.Page, error) { return search.Where(who.subject) })
-	} else {
-		paged.Reason = e.Decide(e.Locate(iam.System)[0], r.Operation).Reason
+	} else if paged.Reason = e.Decide(e.Locate(iam.System)[0], r.Operation).Reason; r.Cursor != "" && paged.Reason != decide.CredentialInvalid {
+		// An empty last page would pass the earlier ones off as the whole listing.
+		err = problem.New(problem.Conflict, "the subject has lost all access since the first page: start the listing again")
 	}
+	paged.LagMS = max(paged.LagMS, LagMS(lag))
 	if err := cmp.Or(err, s.handler.auditDisagreement(x, &who)); err != nil {
 		return nil, err
 	}

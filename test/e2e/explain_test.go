@@ -1,6 +1,7 @@
 package e2e
 
 import (
+	"encoding/base64"
 	"fmt"
 	"slices"
 	"strings"
@@ -11,6 +12,7 @@ import (
 	"github.com/corbel-iam/corbel/internal/decide"
 	"github.com/corbel-iam/corbel/internal/explain"
 	"github.com/corbel-iam/corbel/internal/problem"
+	"github.com/corbel-iam/corbel/internal/testkit"
 )
 
 func TestInspectionsExplainThemselves(t *testing.T) {
@@ -98,6 +100,12 @@ func TestListingsArePagedAtOneVersion(t *testing.T) {
 	portal.refused(post, check.WherePath, byName, 403, problem.NotPermitted)
 	contains(t, helpdesk.ok(post, check.WherePath, byName).body, `"targets":[{"target":"domain:acme","via":["role:admin@system"]},{"target":"project:billing"`)
 
+	// A user who is disabled between pages has no listing, and not a shorter one.
+	ofMara := fmt.Sprintf(`{"subject":{"sub":"mara"},"operation":%q,"limit":1}`, list)
+	ofMara = next(ofMara, parse[check.WhereReply](helpdesk.ok(post, check.WherePath, ofMara).body).Cursor)
+	s.apply(`{"kind":"user","id":"mara","domain_id":"acme","enabled":false}`)
+	helpdesk.refused(post, check.WherePath, ofMara, 409, problem.Conflict)
+
 	// A revocation does not wait for the listing to end.
 	s.apply(`{"kind":"revocation","jti":"t1","expires_at":"2099-01-01T00:00:00Z"}`)
 	contains(t, portal.ok(post, check.WherePath, next(where, firstTargets.Cursor)).body, `{"targets":[],"reason":"credential_invalid","version"`)
@@ -120,6 +128,9 @@ func TestAListingGoesOnPastAnEmptyPage(t *testing.T) {
 	first := parse[check.WhoReply](s.as("/corbel/operator/ops").ok(post, check.WhoPath, `{"target":{"project_id":"web"},"operation":"`+remove+`"}`).body)
 	if len(first.Users) > 0 || first.Cursor == "" {
 		t.Errorf("the first page is %+v", first)
+	}
+	if cursor := string(testkit.Must(base64.RawURLEncoding.DecodeString(first.Cursor))); strings.Contains(cursor, "a09999") {
+		t.Errorf("the cursor names a user who was denied: %s", cursor)
 	}
 	if got := s.run("", "who", "project:web", remove); strings.Count(got, "\n") != 5 || !strings.Contains(got, "a10002") {
 		t.Errorf("got\n%s", got)

@@ -2,6 +2,7 @@ package schema
 
 import (
 	"iter"
+	"slices"
 	"strings"
 
 	"github.com/corbel-iam/corbel/internal/cluster/store"
@@ -69,6 +70,16 @@ func refsOf(refs []Ref, record iam.Record) []Ref {
 		ids("user_id", tagUser, r.UserID)
 	case *iam.Endpoint:
 		ids("service_id", tagService, r.ServiceID)
+	case *iam.Route:
+		ids("domain_id", tagDomain, r.DomainID)
+		homes := r.Homes()
+		for i, home := range homes {
+			if home != iam.InRaft && !slices.Contains(homes[:i], home) {
+				ids([...]string{"identity", "projects", "assignments"}[i], tagStore, string(home))
+			}
+		}
+	case *iam.Mirror:
+		ids("id", tagStore, string(r.ID))
 	case *iam.Tenure:
 		ids("workspace_id", tagDomain, r.WorkspaceID)
 	case *iam.APIKey:
