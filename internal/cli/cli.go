@@ -47,6 +47,7 @@ type commands struct {
 	Operations operationsCommands `cmd:"" help:"Register a service's operations."`
 
 	Inquiry inquiryCommands `embed:""`
+	Cloud   cloudCommands   `embed:""`
 
 	Backup  backupCommand  `cmd:"" help:"Write a consistent backup of a running cluster."`
 	Restore restoreCommand `cmd:"" help:"Fill an empty data folder from a backup."`
@@ -61,7 +62,8 @@ type serveCommand struct {
 	voter.Options `embed:""`
 }
 
-func (c *serveCommand) Run(ctx context.Context) error {
+func (c *serveCommand) Run(ctx context.Context, config flags.ConfigFile) error {
+	c.Evaluation.Runtimes.Private = []string{string(config)}
 	return voter.Run(ctx, c.Options, c.Logger(os.Stderr), func(*serve.Server) {})
 }
 

@@ -72,12 +72,17 @@ func (r *Results) goals() []goal {
 		writeGoal("p99 with writes against quiet, saturated", r.find(Corbel, SingleWriting), single),
 		rateGoal("Large cloud, single checks", r.find(CorbelLarge, Single), single, 0.7),
 		rateGoal("Large cloud, batches of 1,000", r.find(CorbelLarge, Batch1000), batch, 0.5),
+		{name: "Keystone by queries, one connection, p50", value: r.find(KeystoneQueries, Latency).p50(), limit: atMost(1000, " µs")},
+		rateGoal("Keystone by queries, single checks against OpenFGA", r.find(KeystoneQueries, Single), r.find(OpenFGA, Single), 2),
+		rateGoal("Keystone by queries, single checks against SpiceDB", r.find(KeystoneQueries, Single), r.find(SpiceDB, Single), 2),
+		rateGoal("Keystone by index, single checks", r.find(KeystoneIndex, Single), single, 0.9),
+		rateGoal("Keystone by index, batches of 1,000", r.find(KeystoneIndex, Batch1000), batch, 0.9),
 		rateGoal("Hard cloud, single checks", r.find(CorbelHard, Single), single, 0.7),
 		rateGoal("Hard cloud, batches of 1,000", r.find(CorbelHard, Batch1000), batch, 0.5),
 		{name: "Large cloud, applied in", measured: whole(records) + " records", value: apply, limit: atMost(30, " s")},
 		{name: "Large cloud, ready after a restart", value: ready, limit: atMost(5, " s")},
 		{name: "Large cloud, resident then", value: resident, limit: atMost(500, " MB")},
-	}, r.clusterGoals(), r.credentialGoals(), r.enforcementGoals(), r.evaluationGoals())
+	}, r.clusterGoals(), r.credentialGoals(), r.enforcementGoals(), r.evaluationGoals(), r.consoleGoals())
 }
 
 func (r *Results) bestCachedPeer(scenario Scenario) *Series {
