@@ -8,10 +8,16 @@ import (
 	"github.com/corbel-iam/corbel/internal/explain"
 	"github.com/corbel-iam/corbel/internal/iam"
 	"github.com/corbel-iam/corbel/internal/source"
+	"github.com/corbel-iam/corbel/internal/source/join"
 )
 
 // answer writes the reply, and its lines of the decision log, from one version of the state.
 func (h *Handler) answer(x *exchange, query Query) error {
+	if x.elsewhere != nil {
+		if err := source.Read(h.Source, func(view source.View) error { return join.Admit(view.Routing(), x.elsewhere) }); err != nil {
+			return err
+		}
+	}
 	if query == nil && x.explained {
 		walk, err := h.OpenWalk()
 		if err != nil {
@@ -66,7 +72,7 @@ func (h *Handler) begin(x *exchange, view source.View, caller *source.Caller) (w
 		return who, nil, err
 	}
 	graph := decide.Graph(view)
-	if x.version = view.Version(); x.elsewhere != nil || view.Routing() != nil {
+	if x.version = view.Version(); view.Routing() != nil {
 		if graph, err = h.join(x, view, who.subject); err != nil {
 			return who, nil, err
 		}

@@ -12,9 +12,6 @@ import (
 // version and lag. The request holds no seat while it waits for one, so that a
 // slow store keeps no other domain's requests waiting.
 func (h *Handler) join(x *exchange, view source.View, subject decide.Subject) (_ decide.Graph, err error) {
-	if err := join.Admit(view.Routing(), x.elsewhere); err != nil {
-		return nil, err
-	}
 	waited := false
 	x.joined, err = h.Stores.Join(x.ctx, &x.graph, view, join.Request{
 		Subject: subject, Targets: x.targets, Least: x.elsewhere, Now: x.now,

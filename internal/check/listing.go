@@ -106,9 +106,6 @@ func (s *Session) page(p *Paging, about string, search func(explain.Search) (exp
 		if _, registered := w.Policy().Operation(p.Operation); !registered {
 			paged.Reason = decide.UnknownOperation
 		}
-		if err := join.Admit(w.Routing(), x.elsewhere); err != nil {
-			return false, err
-		}
 		if w.Routing() != nil {
 			listing := s.handler.Stores.Listing(w, x.elsewhere, x.now)
 			defer func() { err, paged.LagMS = listing.Outcome(err), max(paged.LagMS, LagMS(listing.Lag)) }()
