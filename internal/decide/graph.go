@@ -23,7 +23,7 @@ const Nobody = ^Actor(0)
 type Graph interface {
 	// Policy returns the roles and operations.
 	Policy() *Policy
-	// User finds a user by id.
+	// User finds a user by id. RevokedUntil is set even if there is none, since another store may have the user.
 	User(id string) (User, bool)
 	// Memberships appends a user's memberships, lapsed or not, by ascending group.
 	Memberships(dst []Membership, user Actor) []Membership

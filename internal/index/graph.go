@@ -87,8 +87,10 @@ func (g *Graph) Policy() *decide.Policy { return g.policy }
 // User implements decide.Graph.
 func (g *Graph) User(id string) (decide.User, bool) {
 	handle, u := g.users.find(id)
-	if u == nil || !u.exists {
+	if u == nil {
 		return decide.User{}, false
+	} else if !u.exists {
+		return decide.User{RevokedUntil: u.revokedUntil}, false
 	}
 	return decide.User{Actor: decide.Actor(handle), Domain: u.domain, Enabled: u.enabled, RevokedUntil: u.revokedUntil}, true
 }

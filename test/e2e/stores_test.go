@@ -43,8 +43,16 @@ func mapped(kind, local string) string {
 	return fmt.Sprintf("%x", sha256.Sum256([]byte("north"+kind+local)))
 }
 
-// startDirectory returns a running slapd, the --store-url of a reader of it, and a connection that may write.
-func startDirectory(t *testing.T) (*process, string, *ldap.Conn) {
+// The records of a directory, and of the domain whose users it holds, up to the end of their last object.
+const (
+	corp       = `{"kind":"store","id":"corp","ldap":{"user_tree_dn":"ou=people,dc=test","group_tree_dn":"ou=groups,dc=test","user_enabled_attribute":"employeeType"`
+	northRoute = `{"kind":"domain","id":"north"}{"kind":"route","domain_id":"north","identity":"corp"`
+)
+
+func personDN(name string) string { return "cn=" + name + ",ou=people,dc=test" }
+
+// startDirectory returns a running slapd with some people and one group, the --store-url of a reader of it, and a connection that may write.
+func startDirectory(t *testing.T, people []string, group string, members ...string) (*process, string, *ldap.Conn) {
 	need(t, "slapd")
 	dir, address := t.TempDir(), fmt.Sprint("127.0.0.1:", freePort(t))
 	certified := httptest.NewTLSServer(nil)
@@ -54,13 +62,12 @@ func startDirectory(t *testing.T) (*process, string, *ldap.Conn) {
 	var entries strings.Builder
 	entries.WriteString("dn: dc=test\nobjectClass: domain\n\ndn: cn=corbel,dc=test\nobjectClass: person\nsn: x\nuserPassword: hunter2\n\n" +
 		"dn: ou=people,dc=test\nobjectClass: organizationalUnit\n\ndn: ou=groups,dc=test\nobjectClass: organizationalUnit\n\n" +
-		"dn: cn=ops,ou=groups,dc=test\nobjectClass: groupOfNames\nmember: cn=u599,ou=people,dc=test\nmember: cn=*)(x,ou=people,dc=test\n\n")
-	names := []string{"*)(x", "*"}
-	for i := range 600 {
-		names = append(names, fmt.Sprint("u", i))
+		"dn: cn=" + group + ",ou=groups,dc=test\nobjectClass: groupOfNames\n")
+	for _, name := range members {
+		fmt.Fprintf(&entries, "member: %s\n", personDN(name))
 	}
-	for _, name := range names {
-		fmt.Fprintf(&entries, "dn: cn=%s,ou=people,dc=test\nobjectClass: inetOrgPerson\nsn: x\n\n", name)
+	for _, name := range people {
+		fmt.Fprintf(&entries, "\ndn: %s\nobjectClass: inetOrgPerson\nsn: x\n", personDN(name))
 	}
 	conf := writeIn(t, dir, "slapd.conf", fmt.Sprintf(slapdConf, dir))
 	if out, err := exec.CommandContext(t.Context(), "slapadd", "-q", "-f", conf, "-l", writeIn(t, dir, "entries.ldif", entries.String())).CombinedOutput(); err != nil {
@@ -78,14 +85,61 @@ func startDirectory(t *testing.T) (*process, string, *ldap.Conn) {
 	return slapd, "corp=ldap://cn=corbel,dc=test:hunter2@" + address + "?ca=" + ca, conn
 }
 
+func leaveGroup(t *testing.T, root *ldap.Conn, group, name string) {
+	change := ldap.NewModifyRequest("cn="+group+",ou=groups,dc=test", nil)
+	change.Delete("member", []string{personDN(name)})
+	testkit.OK(t, root.Modify(change))
+}
+
+func setEnabled(t *testing.T, root *ldap.Conn, name, value string) {
+	change := ldap.NewModifyRequest(personDN(name), nil)
+	change.Replace("employeeType", []string{value})
+	testkit.OK(t, root.Modify(change))
+}
+
+// North's people are in the directory and its grants in Raft. The rest of the cloud is in Keystone.
+func TestConformanceOnADirectoryWithRaftGrants(t *testing.T) {
+	t.Parallel()
+	_, url, root := startDirectory(t, strings.Fields("ann bo cy fed lapsed loop off idle exempt"), "crew", "bo", "cy", "fed")
+	setEnabled(t, root, "off", "FALSE")
+	setEnabled(t, root, "idle", "FALSE")
+	database := postgres.Start(t).URL("postgres")
+	postgres.Exec(t, database, smallCloud()+`DELETE FROM "user" WHERE id <> 'walled'; DELETE FROM "group";
+		DELETE FROM user_group_membership; DELETE FROM expiring_user_group_membership`)
+	s := serve(t, "--keystone-database", database, "--store-url", url, "--store-timeout", "1m")
+	s.apply(ownRecords, allOfKeystone, corp+`,"unmapped_ids":true}}`, northRoute+`,"assignments":"raft"}`,
+		`{"kind":"role","id":"yang","name":"yang","implies":["reader"]}`, `{"kind":"role","id":"yin","name":"yin","implies":["yang"]}`)
+	grants := func(lines ...string) (records []string) {
+		for _, text := range lines {
+			f := strings.Fields(text)
+			records = append(records, fmt.Sprintf(`{"kind":"grant","actor":%q,"reach":%q,"target":"project:%s","role_id":%q}`, f[0], f[1], f[2], f[3]))
+		}
+		return records
+	}
+	s.apply(grants("user:ann self top member", "user:ann below top reader", "user:ann self unset member", "group:crew subtree mid member", "user:loop self top yin",
+		"user:off self top member", "user:walled self top member", "user:idle self top reader", "user:exempt self top reader")...)
+	conform(&asker{client: s.as("/service/nova"), issuer: s.trust()}, func(sql string) {
+		postgres.Exec(t, database, sql)
+		leaveGroup(t, root, "crew", "cy")
+		leaveGroup(t, root, "crew", "fed")
+		setEnabled(t, root, "off", "TRUE")
+		setEnabled(t, root, "exempt", "FALSE")
+		s.apply(append(grants("group:crew self mid member", "user:off self mid member"), `{"kind":"role","id":"yin","name":"yin"}`,
+			`{"kind":"grant","actor":"user:off","target":"project:top","role_id":"member","delete":true}`)...)
+	})
+}
+
 func TestADirectorysUsers(t *testing.T) {
 	t.Parallel()
-	slapd, url, root := startDirectory(t)
+	people := []string{"*)(x", "*"}
+	for i := range 600 {
+		people = append(people, fmt.Sprint("u", i))
+	}
+	slapd, url, root := startDirectory(t, people, "ops", "u599", "*)(x")
 	db := smallCloudDB(t)
 	s, issuer := db.voter("--store-url", url)
 	a := &asker{client: s.as("/service/nova"), issuer: issuer}
-	s.apply(`{"kind":"store","id":"corp","ldap":{"user_tree_dn":"ou=people,dc=test","group_tree_dn":"ou=groups,dc=test","user_enabled_attribute":"employeeType"}}`,
-		`{"kind":"domain","id":"north"}`, `{"kind":"route","domain_id":"north","identity":"corp"}`)
+	s.apply(corp+`}}`, northRoute+`}`)
 	last, odd, star, ops := mapped("user", "u599"), mapped("user", "*)(x"), mapped("user", "*"), mapped("group", "ops")
 	s.apply(`{"kind":"grant","actor":"group:`+ops+`","role_id":"member","target":"project:home"}`, `{"kind":"grant","actor":"user:`+star+`","role_id":"reader","target":"project:home"}`)
 	a.version = s.apply(`{"kind":"grant","actor":"group:` + ops + `","role_id":"reader","target":"project:top","reach":"below"}`)
@@ -97,11 +151,8 @@ func TestADirectorysUsers(t *testing.T) {
 	}
 	contains(t, s.run("", "doctor"), "ok       the store corp answers")
 
-	leave, disable := ldap.NewModifyRequest("cn=ops,ou=groups,dc=test", nil), ldap.NewModifyRequest("cn=*,ou=people,dc=test", nil)
-	leave.Delete("member", []string{"cn=u599,ou=people,dc=test"})
-	disable.Add("employeeType", []string{"FALSE"})
-	testkit.OK(t, root.Modify(leave))
-	testkit.OK(t, root.Modify(disable))
+	leaveGroup(t, root, "ops", "u599")
+	setEnabled(t, root, "*", "FALSE")
 	a.has(last + " project:home\n" + star + " project:home\n" + odd + " project:home member reader")
 
 	slapd.kill()

@@ -185,9 +185,7 @@ func TestExplanationsAndListingsAgreeWithTheCheck(t *testing.T) {
 			}
 			written = written.apply(changes, g.now)
 			model := maps.Clone(written)
-			for _, record := range iam.Builtins() {
-				model[nameOf(record)] = record
-			}
+			maps.Copy(model, builtIn())
 			q := inquiry{t, g, model, testkit.Must(sys.source.Open()), testkit.Must(sys.source.OpenWalk()), seen}
 			for range 20 {
 				q.who()

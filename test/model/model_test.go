@@ -135,10 +135,7 @@ func TestEvaluatorIndexAndStoreFollowTheModel(t *testing.T) {
 		dir := tempDir()
 		sys := start(t, dir)
 		defer func() { sys.stop() }()
-		model := make(state)
-		for _, record := range iam.Builtins() {
-			model[nameOf(record)] = record
-		}
+		model := builtIn()
 		var evaluator decide.Evaluator
 		past, pastModel := testkit.Must(sys.source.Open()), model
 		for range rapid.IntRange(10, 20).Draw(t, "writes") {

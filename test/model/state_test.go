@@ -14,6 +14,15 @@ import (
 // state is every record, by a name made from its identifying fields.
 type state map[string]iam.Record
 
+// builtIn is the state of a new cluster.
+func builtIn() state {
+	s := make(state)
+	for _, record := range append(iam.Builtins(), iam.Viewer.Record(), iam.Member.Record(), iam.Admin.Record()) {
+		s[nameOf(record)] = record
+	}
+	return s
+}
+
 func nameOf(record iam.Record) string {
 	var id string
 	switch r := record.(type) {

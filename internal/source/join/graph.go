@@ -128,9 +128,7 @@ func (g *Graph) identify() {
 	id, domain, route := g.actors[0].ID, g.userDomain, g.userRoute
 	var recorded, row decide.User
 	var inRows bool
-	if domain != "" {
-		recorded, g.known = g.State.User(id)
-	} else if g.entry != nil {
+	if recorded, g.known = g.State.User(id); domain == "" && g.entry != nil {
 		domain = route.DomainID
 	}
 	clash := false

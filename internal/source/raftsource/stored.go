@@ -84,14 +84,15 @@ func (s *Stored) Lookup(a iam.Actor) (_ decide.Actor, domainID string) {
 
 // User implements decide.Graph.
 func (s *Stored) User(id string) (decide.User, bool) {
-	record, ok := get(s, &iam.User{ID: id})
-	if !ok {
-		return decide.User{}, false
-	}
-	u := decide.User{Actor: s.intern(iam.Actor{Kind: iam.UserActor, ID: id}), Enabled: !bool(record.Disabled)}
+	var u decide.User
 	if revocation, ok := get(s, &iam.Revocation{UserID: id}); ok {
 		u.RevokedUntil = revocation.IssuedBefore
 	}
+	record, ok := get(s, &iam.User{ID: id})
+	if !ok {
+		return u, false
+	}
+	u.Actor, u.Enabled = s.intern(iam.Actor{Kind: iam.UserActor, ID: id}), !bool(record.Disabled)
 	u.Domain, ok = s.find(iam.Target{Kind: iam.DomainTarget, ID: record.DomainID})
 	return u, ok
 }
