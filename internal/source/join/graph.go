@@ -179,7 +179,7 @@ func (g *Graph) groupsFromRows() {
 	g.memberships = g.keystone.Memberships(g.memberships[:0], g.actors[0].keystone)
 	for _, m := range g.memberships {
 		group := actor{Actor: g.keystone.Actor(m.Group), raft: decide.Nobody, keystone: m.Group, until: m.ExpiresAt}
-		if handle, domain := g.State.Lookup(group.Actor); g.routing.Of(domain) != nil {
+		if handle, domain := g.Lookup(group.Actor); g.routing.Of(domain) != nil {
 			if _, rowDomain := g.keystone.Lookup(group.Actor); rowDomain == domain {
 				group.raft = handle
 			}
@@ -193,7 +193,7 @@ func (g *Graph) groupsFromRecords(ownOnly bool) {
 	g.memberships = g.State.Memberships(g.memberships[:0], g.actors[0].raft)
 	for _, m := range g.memberships {
 		group := actor{Actor: g.State.Actor(m.Group), raft: m.Group, keystone: decide.Nobody, until: m.ExpiresAt}
-		_, domain := g.State.Lookup(group.Actor)
+		_, domain := g.Lookup(group.Actor)
 		routed := g.routing.Of(domain) != nil
 		if routed && g.keystone != nil && g.userRoute != nil {
 			if handle, rowDomain := g.keystone.Lookup(group.Actor); rowDomain == domain || rowDomain == "" {

@@ -134,7 +134,7 @@ func (g *Graph) unbound(input string) {
 func (g *Graph) groupsFromEntry() {
 	for _, id := range g.entry.Groups {
 		group := actor{Actor: iam.Actor{Kind: iam.GroupActor, ID: id}, raft: decide.Nobody, keystone: decide.Nobody}
-		if handle, domain := g.State.Lookup(group.Actor); domain == g.userRoute.DomainID {
+		if handle, domain := g.Lookup(group.Actor); domain == g.userRoute.DomainID {
 			group.raft = handle
 		}
 		if g.keystone != nil {
@@ -199,7 +199,7 @@ func (s *Stores) readStore(ctx context.Context, g *Graph, store *iam.Store, leas
 	}
 	// A group of Corbel's own has no place in another store.
 	actors = slices.DeleteFunc(actors, func(a iam.Actor) bool {
-		_, domain := g.State.Lookup(a)
+		_, domain := g.Lookup(a)
 		return domain != "" && g.routing.Of(domain) == nil
 	})
 	grants, err := server.Grants(ctx, id, actors, consistent)
