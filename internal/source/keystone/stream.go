@@ -58,9 +58,7 @@ func StreamConfig(url string) (*pgconn.Config, error) {
 		return nil, ErrURL
 	}
 	config.ConnectTimeout = cmp.Or(config.ConnectTimeout, maxSilence)
-	for name, value := range map[string]string{"replication": "database", "application_name": "corbel", "DateStyle": "ISO", "client_encoding": "UTF8"} {
-		config.RuntimeParams[name] = value
-	}
+	maps.Copy(config.RuntimeParams, map[string]string{"replication": "database", "application_name": "corbel", "DateStyle": "ISO", "client_encoding": "UTF8"})
 	return config, nil
 }
 
