@@ -103,7 +103,7 @@ func (g generator) change() iam.Change {
 // state grows; the rest are as they come.
 func (g generator) write(s state) (changes []iam.Change) {
 	careful, n := !g.oneIn(4), 1+g.IntN(6)
-	if len(s) < len(builtIn())+16 {
+	if len(all[*iam.Project](s)) == 0 {
 		careful, n = true, 80
 	}
 	for ; n > 0; n-- {

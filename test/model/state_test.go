@@ -108,6 +108,9 @@ func (s state) orphaned(record iam.Record) bool {
 func (s state) pruned(record iam.Record) iam.Record {
 	role := func(id string) bool { return s.lacks("role:" + id) }
 	target := func(t iam.Target) bool { return s.lacks(t.String()) }
+	if !slices.Contains([]iam.Kind{iam.KindRole, iam.KindServiceGrant, iam.KindIssuer, iam.KindCaller}, record.Kind()) {
+		return record
+	}
 	record = clone(record)
 	switch r := record.(type) {
 	case *iam.Role:
@@ -159,7 +162,7 @@ func (s state) apply(changes []iam.Change, now iam.Instant) state {
 	}
 	for name, record := range next {
 		next[name] = next.pruned(record)
-		if next.orphaned(record) || given[name].Record != nil && text(next[name]) != text(record) {
+		if next.orphaned(record) || given[name].Record != nil && next[name] != record && text(next[name]) != text(record) {
 			return nil
 		}
 	}
