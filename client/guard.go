@@ -1,6 +1,7 @@
 package client
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -76,16 +77,29 @@ func (c *Client) admit(ctx context.Context, r *http.Request, operation string, o
 	if err != nil {
 		return nil, problem.Newf(problem.BadRequest, "%s is %s", VersionHeader, err)
 	}
+	ctx = WithMinVersion(ctx, minVersion)
 	target, err := c.targetOf(r, owner)
-	if err != nil {
+	if errors.Is(err, ErrNotFound) {
+		return nil, cmp.Or(c.verify(ctx, who, operation), err)
+	} else if err != nil {
 		return nil, err
 	}
-	ctx = WithMinVersion(ctx, minVersion)
 	decision, err := c.Check(ctx, who, target, operation)
 	if err != nil {
 		return nil, err
 	}
 	return context.WithValue(ctx, accessKey{}, Access{who, decision}), decision.Err()
+}
+
+// verify fails for a bad token as a check would, so that its bearer cannot learn which ids exist.
+func (c *Client) verify(ctx context.Context, who Subject, operation string) error {
+	decision, err := c.Check(ctx, who, System(), operation)
+	if refusal, ok := errors.AsType[*Refusal](err); ok && refusal.Code == OutOfRange {
+		return nil // the service knows of no target that it may ask about
+	} else if err == nil && decision.Reason == CredentialInvalid {
+		return decision.Err()
+	}
+	return err
 }
 
 func bearer(header http.Header) (Subject, error) {
