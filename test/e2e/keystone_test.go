@@ -332,6 +332,13 @@ func TestRoutingKeepsTheStoresApart(t *testing.T) {
 		`{"kind":"grant","actor":"user:bo","role_id":"reader","target":"domain:north","reach":"subtree"}`)
 	a.has("ann project:top\nbo domain:north reader\nbo project:leaf reader")
 
+	// A revocation outlasts the placeholder that it was written with.
+	revoked := a.issuer.Token(sub("exempt"))
+	a.expect("allowed", revoked, "project:top", "compute:servers:list")
+	s.apply(`{"kind":"revocation","user_id":"exempt","issued_before":"` + time.Now().UTC().Add(time.Second).Format(time.RFC3339) + `"}`)
+	s.apply(`{"kind":"user","id":"exempt","delete":true}`)
+	a.expect("credential_invalid", revoked, "project:top", "compute:servers:list")
+
 	// One domain moves, and its users keep what they hold in the others.
 	db.exec(`INSERT INTO assignment VALUES ('UserProject', 'cy', 'top', 'k-reader', false)`)
 	s.run("", "import", "keystone", "--from", asRole("reader", db.primary), "--domain", "south")
