@@ -3,6 +3,8 @@ package client
 import (
 	"strings"
 	"time"
+
+	"github.com/corbel-iam/corbel/internal/problem"
 )
 
 // Code says why there is no answer. A newer node may give others than these.
@@ -11,16 +13,16 @@ type Code string
 // The codes of a node's refusals. The client gives BadRequest itself for a
 // question that no node would read.
 const (
-	BadRequest     Code = "bad_request"
-	CallerUnknown  Code = "caller_unknown"
-	NotPermitted   Code = "not_permitted"
-	OutOfRange     Code = "out_of_range"
-	ForeignVersion Code = "foreign_version"
-	TooLarge       Code = "too_large"
-	Shed           Code = "shed"
-	Stale          Code = "stale"
-	Behind         Code = "behind"
-	Unavailable    Code = "unavailable"
+	BadRequest     Code = Code(problem.BadRequest)
+	CallerUnknown  Code = Code(problem.CallerUnknown)
+	NotPermitted   Code = Code(problem.NotPermitted)
+	OutOfRange     Code = Code(problem.OutOfRange)
+	ForeignVersion Code = Code(problem.ForeignVersion)
+	TooLarge       Code = Code(problem.TooLarge)
+	Shed           Code = Code(problem.Shed)
+	Stale          Code = Code(problem.Stale)
+	Behind         Code = Code(problem.Behind)
+	Unavailable    Code = Code(problem.Unavailable)
 )
 
 // The client's own codes.

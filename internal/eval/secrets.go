@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"maps"
-	"net"
 	"net/url"
 	"regexp"
 	"slices"
@@ -17,6 +16,7 @@ import (
 
 	"github.com/corbel-iam/corbel/internal/content"
 	"github.com/corbel-iam/corbel/internal/eval/attempt"
+	"github.com/corbel-iam/corbel/internal/eval/egress"
 	"github.com/corbel-iam/corbel/internal/eval/spec"
 	"github.com/corbel-iam/corbel/internal/iam"
 	"github.com/corbel-iam/corbel/internal/problem"
@@ -64,13 +64,10 @@ func origin(address string) string {
 		address = "https://" + address
 	}
 	u, err := url.Parse(address)
-	if err != nil || u.Hostname() == "" {
+	if err != nil || u.Hostname() == "" || u.Scheme != "http" && u.Scheme != "https" {
 		return ""
 	}
-	if port, known := map[string]string{"http": "80", "https": "443"}[u.Scheme]; known {
-		return u.Scheme + "://" + net.JoinHostPort(strings.ToLower(u.Hostname()), cmp.Or(u.Port(), port))
-	}
-	return ""
+	return egress.Origin(u)
 }
 
 var hostShape = regexp.MustCompile(`^(https?://)?[^/?#*@\s]{1,260}/?$`)

@@ -4,6 +4,7 @@ package testkit
 import (
 	"flag"
 	"log/slog"
+	"net"
 	"testing"
 	"time"
 
@@ -57,4 +58,12 @@ func Eventually(t testing.TB, what string, done func() bool) {
 			t.Fatalf("gave up waiting until %s", what)
 		}
 	}
+}
+
+// FreePort returns a port on loopback, for a server that cannot choose its own.
+func FreePort(t testing.TB) int {
+	listener, err := new(net.ListenConfig).Listen(t.Context(), "tcp", "127.0.0.1:0")
+	OK(t, err)
+	defer listener.Close()
+	return listener.Addr().(*net.TCPAddr).Port
 }

@@ -3,7 +3,6 @@ package e2e
 import (
 	"database/sql"
 	"fmt"
-	"net"
 	"net/http"
 	"os"
 	"os/exec"
@@ -143,16 +142,10 @@ func (a *asker) has(lines string) {
 	}
 }
 
-func freePort(t *testing.T) int {
-	listener := testkit.Must(new(net.ListenConfig).Listen(t.Context(), "tcp", "127.0.0.1:0"))
-	defer listener.Close()
-	return listener.Addr().(*net.TCPAddr).Port
-}
-
 // startMariaDB returns the URL of a database with the small cloud, and a way to change it.
 func startMariaDB(t *testing.T) (url string, run func(string)) {
 	need(t, "mariadbd")
-	dir, port := t.TempDir(), freePort(t)
+	dir, port := t.TempDir(), testkit.FreePort(t)
 	common := []string{"--no-defaults", "--datadir=" + filepath.Join(dir, "data"), "--innodb-log-file-size=4M", "--innodb-flush-log-at-trx-commit=0"}
 	if os.Geteuid() == 0 {
 		common = append(common, "--user=root")

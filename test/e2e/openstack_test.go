@@ -101,7 +101,7 @@ func writeIn(t *testing.T, dir, name, text string) string {
 }
 
 func startPlacement(t *testing.T, voter, replica *server) serviceAPI {
-	dir, port := t.TempDir(), freePort(t)
+	dir, port := t.TempDir(), testkit.FreePort(t)
 	sample := writeIn(t, dir, "sample.yaml", python(t, "-c", "from oslo_policy import generator; generator._generate_sample(['placement'])"))
 	importing := []string{"operations", "import", "--service", "placement", sample}
 	voter.run("", importing...)
@@ -125,7 +125,7 @@ func TestRealKeystoneAndPlacement(t *testing.T) {
 	t.Parallel()
 	need(t, "keystone-wsgi-public")
 	needModules(t, "psycopg2", "placement", "pip", "wheel", "httptools")
-	dir, port := t.TempDir(), freePort(t)
+	dir, port := t.TempDir(), testkit.FreePort(t)
 	db := newCloudDB(t, func(url string) {
 		conf := writeIn(t, dir, "keystone.conf", fmt.Sprintf(keystoneConf, strings.Replace(url, "postgres:", "postgresql+psycopg2:", 1), dir))
 		testkit.OK(t, os.Mkdir(filepath.Join(dir, "fernet"), 0o700))

@@ -54,7 +54,7 @@ func personDN(name string) string { return "cn=" + name + ",ou=people,dc=test" }
 // startDirectory returns a running slapd with some people and one group, the --store-url of a reader of it, and a connection that may write.
 func startDirectory(t *testing.T, people []string, group string, members ...string) (*process, string, *ldap.Conn) {
 	need(t, "slapd")
-	dir, address := t.TempDir(), fmt.Sprint("127.0.0.1:", freePort(t))
+	dir, address := t.TempDir(), fmt.Sprint("127.0.0.1:", testkit.FreePort(t))
 	certified := httptest.NewTLSServer(nil)
 	certified.Close()
 	ca := writeIn(t, dir, "cert.pem", string(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: certified.Certificate().Raw})))
@@ -166,8 +166,8 @@ func TestADirectorysUsers(t *testing.T) {
 func TestConformanceOnOpenFGA(t *testing.T) {
 	t.Parallel()
 	need(t, "openfga")
-	address, database := fmt.Sprint("127.0.0.1:", freePort(t)), postgres.Start(t).URL("postgres")
-	running := spawn(t, "openfga", "run", "--http-addr", address, "--grpc-addr", fmt.Sprint("127.0.0.1:", freePort(t)),
+	address, database := fmt.Sprint("127.0.0.1:", testkit.FreePort(t)), postgres.Start(t).URL("postgres")
+	running := spawn(t, "openfga", "run", "--http-addr", address, "--grpc-addr", fmt.Sprint("127.0.0.1:", testkit.FreePort(t)),
 		"--playground-enabled=false", "--metrics-enabled=false", "--log-level", "none")
 	fga := serviceAPI{t, "http://" + address}
 	testkit.Eventually(t, "OpenFGA answers", func() bool { r, _ := fga.try("", get, "/stores", ""); return r.status == 200 })

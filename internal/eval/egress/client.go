@@ -43,7 +43,7 @@ func (p Policy) control(_, address string, _ syscall.RawConn) error {
 }
 
 func checkRedirect(next *http.Request, via []*http.Request) error {
-	if origin(next.URL) != origin(via[0].URL) {
+	if Origin(next.URL) != Origin(via[0].URL) {
 		return fmt.Errorf("%w: a redirect may not change the scheme, host or port", ErrForbidden)
 	}
 	if len(via) > maxRedirects {
@@ -52,7 +52,8 @@ func checkRedirect(next *http.Request, via []*http.Request) error {
 	return nil
 }
 
-func origin(u *url.URL) string {
+// Origin returns the scheme, host and port of an http or https URL, in one spelling.
+func Origin(u *url.URL) string {
 	usual := "80"
 	if u.Scheme == "https" {
 		usual = "443"

@@ -5,7 +5,6 @@ package postgres
 import (
 	"crypto/rand"
 	"fmt"
-	"net"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -54,7 +53,7 @@ func New(t testing.TB, settings ...string) *Server {
 	testkit.Need(t, "postgres")
 	folder, err := os.MkdirTemp("", "postgres") //nolint:usetesting // another user cannot enter t.TempDir
 	testkit.OK(t, err)
-	s := &Server{t: t, folder: folder, Data: filepath.Join(folder, "data"), Port: freePort(t), settings: settings}
+	s := &Server{t: t, folder: folder, Data: filepath.Join(folder, "data"), Port: testkit.FreePort(t), settings: settings}
 	t.Cleanup(func() {
 		s.end(syscall.SIGQUIT)
 		if t.Failed() {
@@ -66,13 +65,6 @@ func New(t testing.TB, settings ...string) *Server {
 		testkit.OK(t, os.Chown(folder, nobody, nobody))
 	}
 	return s
-}
-
-func freePort(t testing.TB) int {
-	listener, err := new(net.ListenConfig).Listen(t.Context(), "tcp", "127.0.0.1:0")
-	testkit.OK(t, err)
-	defer listener.Close()
-	return listener.Addr().(*net.TCPAddr).Port
 }
 
 func (s *Server) command(program string, args ...string) *exec.Cmd {
