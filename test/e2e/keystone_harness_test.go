@@ -44,6 +44,11 @@ type cloudDB struct {
 
 func newCloudDB(t *testing.T, fill func(url string)) *cloudDB {
 	db := &cloudDB{t: t, primary: postgres.Start(t, "wal_level=logical"), standby: postgres.New(t, "wal_level=logical", "hot_standby_feedback=on")}
+	// In CI an older server fails below, as a missing one does.
+	if os.Getenv("CI") == "" && strings.Contains(db.primary.Run("psql", "--no-psqlrc", db.primary.URL("postgres"), "-Atc",
+		"SELECT 'too old' WHERE current_setting('server_version_num')::int < 160000"), "too old") {
+		t.Skip("decoding on a standby needs PostgreSQL 16")
+	}
 	fill(db.primary.URL("postgres"))
 	db.exec(`CREATE ROLE reader LOGIN; CREATE ROLE streamer LOGIN REPLICATION; CREATE ROLE writer LOGIN;
 		GRANT SELECT ON ALL TABLES IN SCHEMA public TO reader, writer; GRANT INSERT, DELETE ON assignment TO writer;
