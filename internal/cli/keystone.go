@@ -27,12 +27,8 @@ type importKeystoneCommand struct {
 }
 
 func (c *importKeystoneCommand) Run(ctx context.Context, out io.Writer) error {
-	client, err := c.connect()
-	if err != nil {
-		return err
-	}
 	return (&importer.Importer{
-		Options: c.Options, Server: client, Say: func(text string) { fmt.Fprintln(os.Stderr, printable(text)) },
+		Options: c.Options, Connect: c.connect, Say: func(text string) { fmt.Fprintln(os.Stderr, printable(text)) },
 		Written: func(result operator.Result) error {
 			if c.DryRun {
 				return printChanges(out, result)

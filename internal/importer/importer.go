@@ -41,11 +41,13 @@ const (
 // Importer is one run of an import.
 type Importer struct {
 	Options
-	Server *admin.Client
+	// Connect is called again after a failure, since the server's SVID may have been replaced.
+	Connect func() (*admin.Client, error)
 	// Say is given what the operator should know, and Written each write that changed a record.
 	Say     func(string)
 	Written func(operator.Result) error
 
+	server     *admin.Client
 	db         database
 	store      iam.Store
 	digest     uint64
@@ -62,6 +64,9 @@ func (im *Importer) Run(ctx context.Context) (err error) {
 		return err
 	}
 	defer im.db.Close()
+	if im.server, err = im.Connect(); err != nil {
+		return err
+	}
 	p, result, err := im.reconcile(ctx)
 	if err == nil {
 		err = im.Written(result)
@@ -70,8 +75,7 @@ func (im *Importer) Run(ctx context.Context) (err error) {
 		return err
 	}
 	if !im.IdentitiesOnly {
-		// A mirror that is as old as its verification is long may be refused meanwhile, which must not end the follower.
-		if err := im.verify(ctx, p.verifier(), result.Version); err != nil && im.Follow {
+		if err := im.verify(ctx, p); err != nil && im.Follow {
 			im.Say(err.Error())
 		} else if err != nil {
 			return err
@@ -83,7 +87,7 @@ func (im *Importer) Run(ctx context.Context) (err error) {
 			return nil
 		case <-time.After(im.Interval):
 		}
-		switch err := im.round(ctx); {
+		switch _, err := im.round(ctx); {
 		case err == nil && failure != "":
 			failure = ""
 			im.Say("the mirror is current again")
@@ -95,12 +99,27 @@ func (im *Importer) Run(ctx context.Context) (err error) {
 	return nil
 }
 
-func (im *Importer) verify(ctx context.Context, v *verifier, version iam.Version) error {
-	compared, err := v.verify(ctx, im.Server, version)
-	if err == nil {
-		im.Say(fmt.Sprintf("%d answers agree with Keystone's tables", compared))
+// verify asks about each user. That can outlast --max-staleness, so a follower goes on with its rounds meanwhile.
+func (im *Importer) verify(ctx context.Context, p *planner) error {
+	var found tally
+	v, paused := p.verifier(), time.Now()
+	for n := 0; n < len(v.users); n++ {
+		err := v.compare(ctx, im.server, n, &found)
+		if err == nil && im.Follow && time.Since(paused) > im.Interval {
+			if p, err = im.round(ctx); err == nil && p != nil {
+				v = p.verifier()
+			}
+			paused = time.Now()
+		}
+		if err != nil {
+			return fmt.Errorf("the import is written, but could not be verified: %w", err)
+		}
 	}
-	return err
+	if err := found.err(); err != nil {
+		return err
+	}
+	im.Say(fmt.Sprintf("%d answers agree with Keystone's tables", found.compared))
+	return nil
 }
 
 func (im *Importer) read(ctx context.Context) (*reading, error) {
@@ -113,28 +132,41 @@ func (im *Importer) read(ctx context.Context) (*reading, error) {
 	return r, nil
 }
 
-// round records that the copy is still current, or else makes it so.
-func (im *Importer) round(ctx context.Context) error {
+// round records that the copy is still current, or else makes it so and returns that plan.
+func (im *Importer) round(ctx context.Context) (_ *planner, err error) {
+	defer func() {
+		if err != nil {
+			im.startOver()
+		}
+	}()
 	if time.Since(im.reconciled) < reconcileEvery {
 		r, err := im.read(ctx)
 		if err != nil {
-			return err
+			return nil, err
 		}
 		if r.digest == im.digest {
 			_, err = im.write(ctx, []iam.Change{{Record: &r.mirror}})
-			return err
+			return nil, err
 		}
 	}
-	_, result, err := im.reconcile(ctx)
+	p, result, err := im.reconcile(ctx)
 	if err == nil && result.Changed() > 1 { // the mirror's own record always changes
 		err = im.Written(result)
 	}
-	return err
+	return p, err
+}
+
+// startOver vouches for nothing that was written: its outcome may be unknown, or the server restored from a backup.
+func (im *Importer) startOver() {
+	im.reconciled = time.Time{}
+	if server, err := im.Connect(); err == nil { // otherwise the next round fails too
+		im.server.Close()
+		im.server = server
+	}
 }
 
 // reconcile makes the copy equal to Keystone's rows, in one write.
 func (im *Importer) reconcile(ctx context.Context) (p *planner, result operator.Result, err error) {
-	im.reconciled = time.Time{} // a write whose outcome is unknown must not be vouched for
 	p = &planner{Options: im.Options, store: iam.Store{ID: iam.InKeystone}}
 	if p.state, err = im.export(ctx); err != nil {
 		return nil, result, err
@@ -157,13 +189,13 @@ func (im *Importer) reconcile(ctx context.Context) (p *planner, result operator.
 	}
 	im.said = slices.Sorted(slices.Values(p.notes))
 	if result, err = im.write(ctx, changes); err == nil {
-		im.digest, im.reconciled = p.digest, time.Now()
+		im.digest, im.reconciled, p.version = p.digest, time.Now(), result.Version
 	}
 	return p, result, err
 }
 
 func (im *Importer) export(ctx context.Context) (map[string]iam.Record, error) {
-	body, err := im.Server.Do(ctx, http.MethodGet, api.ExportPath, "", nil)
+	body, err := im.server.Do(ctx, http.MethodGet, api.ExportPath, "", nil)
 	if err != nil {
 		return nil, err
 	}
@@ -188,5 +220,5 @@ func (im *Importer) write(ctx context.Context, changes []iam.Change) (operator.R
 			return operator.Result{}, fmt.Errorf("%s: %w", schema.Describe(schema.Key(c.Record)), err)
 		}
 	}
-	return im.Server.Apply(ctx, im.DryRun, admin.File{Name: "the import.jsonl", Text: &text})
+	return im.server.Apply(ctx, im.DryRun, admin.File{Name: "the import.jsonl", Text: &text})
 }

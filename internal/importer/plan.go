@@ -22,6 +22,8 @@ type planner struct {
 	notes  []string
 	// assignments is Keystone's grants that are carried over, as Keystone has them.
 	assignments []*iam.Grant
+	// version is that of the write, once it is made.
+	version iam.Version
 }
 
 func (p *planner) note(format string, args ...any) {
@@ -42,9 +44,17 @@ func domainIn(records map[string]iam.Record, key string) string {
 	return apply.DomainOf(records[key])
 }
 
+// domainOfRow returns the domain of Keystone's row under a key, or "" if either is missing.
+func (p *planner) domainOfRow(key string) string {
+	if id := domainIn(p.records, key); p.records[schema.Key(&iam.Domain{ID: id})] != nil {
+		return id
+	}
+	return ""
+}
+
 // served reports whether Corbel will know one of Keystone's users or groups as that.
 func (p *planner) served(key string) bool {
-	domain := domainIn(p.records, key)
+	domain := p.domainOfRow(key)
 	if domain == "" || iam.ReservedUser(key[1:]) {
 		return false
 	} else if route := p.route(domain); route != nil && !p.domains[domain] {
@@ -96,9 +106,7 @@ func (p *planner) plan() (changes []iam.Change, err error) {
 	}
 	var roles *roleMap
 	if !p.IdentitiesOnly {
-		if roles, err = p.mapRoles(); err != nil {
-			return nil, err
-		}
+		roles = p.mapRoles()
 	}
 	for _, key := range slices.Sorted(maps.Keys(p.records)) {
 		p.take(key, roles)
@@ -119,12 +127,12 @@ func (p *planner) plan() (changes []iam.Change, err error) {
 	if !mirrored && p.state[schema.Key(&p.mirror)] != nil {
 		changes = append(changes, iam.Change{Record: &p.mirror, Delete: true})
 	}
-	return changes, nil
+	return changes, p.checkLosses(changes)
 }
 
 // take wants the record of one of Keystone's rows, if that is imported.
 func (p *planner) take(key string, roles *roleMap) {
-	imported := func(key string) bool { return p.domains[domainIn(p.records, key)] && !iam.ReservedUser(key[1:]) }
+	imported := func(key string) bool { return p.domains[p.domainOfRow(key)] && !iam.ReservedUser(key[1:]) }
 	switch r := p.records[key].(type) {
 	case *iam.Domain:
 		if route := iam.RouteTo(r.ID, iam.InRaft); p.domains[r.ID] {

@@ -84,7 +84,7 @@ func openMariaDB(u *url.URL) (database, error) {
 			config.TLSConfig = values[0]
 		case "charset": // it is always UTF-8
 		default:
-			return nil, fmt.Errorf("--from has the parameter %.40q, and a mysql:// URL takes only tls", name)
+			return nil, errors.New("--from has a parameter other than tls, which is all that a mysql:// URL takes") // it may be part of a password
 		}
 	}
 	connector, err := mysql.NewConnector(config)
@@ -95,12 +95,19 @@ func openMariaDB(u *url.URL) (database, error) {
 }
 
 func (m mariaDB) position(ctx context.Context, current bool) (iam.Positions, error) {
-	var replica bool
-	err := m.QueryRowContext(ctx, "SELECT @@global.read_only NOT IN ('0', 'OFF')").Scan(&replica)
-	if err == nil && replica && current {
-		err = errReplica
+	var readOnly bool
+	if err := m.QueryRowContext(ctx, "SELECT @@global.read_only NOT IN ('0', 'OFF')").Scan(&readOnly); err != nil || !current {
+		return nil, err
 	}
-	return nil, err
+	// A replica need not be read-only. Unlike SHOW REPLICA STATUS, this takes no privilege.
+	var name string
+	var sources int
+	if err := m.QueryRowContext(ctx, "SHOW GLOBAL STATUS LIKE 'Slaves_running'").Scan(&name, &sources); err != nil && !errors.Is(err, sql.ErrNoRows) {
+		return nil, err
+	} else if readOnly || sources > 0 {
+		return nil, errReplica
+	}
+	return nil, nil
 }
 
 func (m mariaDB) load(ctx context.Context, tables []keystone.Table, take func(keystone.Row)) error {

@@ -75,9 +75,17 @@ func (m *roleMap) standIns(id string) (ids []string) {
 	return ids
 }
 
+// unfit returns why a record cannot have a role's name, or nil.
+func unfit(role *iam.Role) error {
+	if err := iam.CheckID(role.Name); err != nil {
+		return fmt.Errorf("name %w", err)
+	}
+	return nil
+}
+
 // mapRoles wants a record of each role that can have one. An existing role of the
 // same name is taken for it, and keeps its id and permissions.
-func (p *planner) mapRoles() (*roleMap, error) {
+func (p *planner) mapRoles() *roleMap {
 	m := &roleMap{make(map[string]*iam.Role), make(map[string]string), make(map[string]map[string]bool)}
 	byName := make(map[string]string)
 	for _, record := range p.state {
@@ -91,16 +99,16 @@ func (p *planner) mapRoles() (*roleMap, error) {
 			continue
 		}
 		m.roles[role.ID] = role
-		switch existing, _ := p.state[schema.Key(role)].(*iam.Role); {
+		switch {
 		case role.DomainID != "" && p.records[schema.Key(&iam.Domain{ID: role.DomainID})] == nil:
 			p.note("the role %q (%s) is orphaned, since its domain is gone: its holders get what it implies", role.Name, role.ID)
 		case role.DomainID != "" && !p.domains[role.DomainID]:
+		case unfit(role) != nil:
+			p.note("the role %s can have no record, since its %v: its holders get what it implies", role.ID, unfit(role))
 		case role.DomainID == "" && byName[role.Name] != "":
 			m.ids[role.ID] = byName[role.Name]
-		case existing != nil && existing.Name != role.Name && !iam.KeystoneShaped(role.ID):
-			return nil, fmt.Errorf("the id %q is that of Keystone's role %q, and of Corbel's role %q", role.ID, role.Name, existing.Name)
 		default:
-			m.ids[role.ID] = role.ID
+			m.ids[role.ID] = p.freeID(role)
 		}
 	}
 	for _, role := range p.roles {
@@ -119,5 +127,19 @@ func (p *planner) mapRoles() (*roleMap, error) {
 		}
 		p.want(record)
 	}
-	return m, nil
+	return m
+}
+
+// freeID returns the id for the record of a role that has no namesake. Permissions go by
+// name, so a record of another name stays as it is, even one that this role once gave.
+func (p *planner) freeID(role *iam.Role) string {
+	for id := role.ID; ; id += "+" {
+		existing, taken := p.state[schema.Key(&iam.Role{ID: id})].(*iam.Role)
+		if !taken || role.DomainID != "" && existing.DomainID == role.DomainID {
+			return id
+		}
+		if role.DomainID == "" {
+			p.note("the role %q gets a new record, with no permissions, since the one with the id %q is named %q", role.Name, id, existing.Name)
+		}
+	}
 }

@@ -43,6 +43,7 @@ type inspected struct {
 
 // verifier holds the running server to the roles that Keystone's rows give, cycles, orphans and all.
 type verifier struct {
+	version iam.Version
 	graph   *index.Graph
 	users   []string
 	targets []iam.Target
@@ -53,7 +54,7 @@ type verifier struct {
 }
 
 func (p *planner) verifier() *verifier {
-	v := &verifier{child: map[iam.Target]iam.Target{}, granted: map[iam.Actor][]iam.Target{}, more: map[iam.Actor]bool{}}
+	v := &verifier{version: p.version, child: map[iam.Target]iam.Target{}, granted: map[iam.Actor][]iam.Target{}, more: map[iam.Actor]bool{}}
 	builder := index.NewBuilder()
 	for _, key := range slices.Sorted(maps.Keys(p.records)) {
 		switch r := p.records[key].(type) {
@@ -88,7 +89,13 @@ func (p *planner) verifier() *verifier {
 			v.more[iam.Actor{Kind: iam.UserActor, ID: m.UserID}] = true
 		}
 	}
-	v.graph = builder.Publish(decide.NewPolicy(nil, slices.DeleteFunc(slices.Clone(p.roles), iam.ReservedRole)))
+	roles := slices.DeleteFunc(slices.Clone(p.roles), iam.ReservedRole)
+	for i, role := range roles {
+		if unfit(role) != nil { // it has been listed, and like a domain's role it shows no name
+			roles[i] = &iam.Role{ID: role.ID, DomainID: role.ID, Implies: role.Implies}
+		}
+	}
+	v.graph = builder.Publish(decide.NewPolicy(nil, roles))
 	return v
 }
 
@@ -116,33 +123,41 @@ func (v *verifier) about(n int) (targets []iam.Target, more bool) {
 	return targets[:min(len(targets), maxPerUser)], more
 }
 
-// verify returns how many answers it compared, and an error that lists any which differ.
-func (v *verifier) verify(ctx context.Context, server *admin.Client, version iam.Version) (compared int, _ error) {
+// tally is how many answers were compared, and those that differ.
+type tally struct {
+	compared  int
+	differing []string
+}
+
+func (t *tally) err() error {
+	if t.differing == nil {
+		return nil
+	}
+	return fmt.Errorf("the import is written, but %d of %d answers differ:\n%s", len(t.differing), t.compared, strings.Join(t.differing[:min(len(t.differing), maxListed)], "\n"))
+}
+
+// compare asks the server about the nth user.
+func (v *verifier) compare(ctx context.Context, server *admin.Client, n int, found *tally) error {
 	var e decide.Evaluator
-	var differing []string
-	for n, user := range v.users {
-		targets, more := v.about(n)
-		for run := range slices.Chunk(targets, maxPerUser) {
-			request := inspection{Subject: admin.Subject{Sub: user}, MinVersion: version}
-			for _, t := range run {
-				request.Checks = append(request.Checks, question{Target: admin.WireTarget(t)})
-			}
-			reply, err := admin.Call[inspected](ctx, server, http.MethodPost, check.InspectPath, request)
-			if err != nil {
-				return compared, fmt.Errorf("the import is written, but could not be verified: %w", err)
-			}
-			e.Begin(v.graph, decide.Subject{Chain: iam.Chain{Sub: user}}, nil, iam.InstantOf(time.Now()))
-			for i, at := range e.Locate(run...) {
-				before, after := e.Roles(at), reply.Checks[i].Roles
-				lost := slices.ContainsFunc(before, func(role string) bool { return !slices.Contains(after, role) })
-				if compared++; lost || !more && len(after) != len(before) {
-					differing = append(differing, fmt.Sprintf("user %q on %q had %q, and has %q", user, run[i], before, after))
-				}
+	user := v.users[n]
+	targets, more := v.about(n)
+	for run := range slices.Chunk(targets, maxPerUser) {
+		request := inspection{Subject: admin.Subject{Sub: user}, MinVersion: v.version}
+		for _, t := range run {
+			request.Checks = append(request.Checks, question{Target: admin.WireTarget(t)})
+		}
+		reply, err := admin.Call[inspected](ctx, server, http.MethodPost, check.InspectPath, request)
+		if err != nil {
+			return err
+		}
+		e.Begin(v.graph, decide.Subject{Chain: iam.Chain{Sub: user}}, nil, iam.InstantOf(time.Now()))
+		for i, at := range e.Locate(run...) {
+			before, after := e.Roles(at), reply.Checks[i].Roles
+			lost := slices.ContainsFunc(before, func(role string) bool { return !slices.Contains(after, role) })
+			if found.compared++; lost || !more && len(after) != len(before) {
+				found.differing = append(found.differing, fmt.Sprintf("user %q on %q had %q, and has %q", user, run[i], before, after))
 			}
 		}
 	}
-	if differing != nil {
-		return compared, fmt.Errorf("the import is written, but %d of %d answers differ:\n%s", len(differing), compared, strings.Join(differing[:min(len(differing), maxListed)], "\n"))
-	}
-	return compared, nil
+	return nil
 }
