@@ -32,6 +32,8 @@ const (
 		{"kind":"project","id":"home","domain_id":"own"}
 		{"kind":"user","id":"native","domain_id":"own"}
 		{"kind":"grant","actor":"user:native","role_id":"reader","target":"project:home"}`
+	cloudRoles = `CREATE ROLE reader LOGIN; CREATE ROLE streamer LOGIN REPLICATION; CREATE ROLE writer LOGIN;
+		GRANT SELECT ON ALL TABLES IN SCHEMA public TO reader, writer; GRANT INSERT, DELETE ON assignment TO writer;`
 )
 
 func smallCloud() string { return string(testkit.Must(os.ReadFile("testdata/keystone/tables.sql"))) }
@@ -50,9 +52,7 @@ func newCloudDB(t *testing.T, fill func(url string)) *cloudDB {
 		t.Skip("decoding on a standby needs PostgreSQL 16")
 	}
 	fill(db.primary.URL("postgres"))
-	db.exec(`CREATE ROLE reader LOGIN; CREATE ROLE streamer LOGIN REPLICATION; CREATE ROLE writer LOGIN;
-		GRANT SELECT ON ALL TABLES IN SCHEMA public TO reader, writer; GRANT INSERT, DELETE ON assignment TO writer;
-		GRANT EXECUTE ON FUNCTION pg_log_standby_snapshot() TO writer; CREATE PUBLICATION corbel FOR TABLE ` + keystone.List(keystone.DecisionTables))
+	db.exec(cloudRoles + `GRANT EXECUTE ON FUNCTION pg_log_standby_snapshot() TO writer; CREATE PUBLICATION corbel FOR TABLE ` + keystone.List(keystone.DecisionTables))
 	db.standby.Run("pg_basebackup", "-d", db.primary.URL("postgres"), "-D", db.standby.Data, "-R", "-N", "-c", "fast")
 	db.standby.Start()
 	return db
@@ -60,6 +60,13 @@ func newCloudDB(t *testing.T, fill func(url string)) *cloudDB {
 
 func smallCloudDB(t *testing.T) *cloudDB {
 	return newCloudDB(t, func(url string) { postgres.Exec(t, url, smallCloud()) })
+}
+
+// primaryCloudDB is the small cloud with no standby, so that a node sees each write at once.
+func primaryCloudDB(t *testing.T, more string) *cloudDB {
+	primary := postgres.Start(t, "wal_level=logical")
+	postgres.Exec(t, primary.URL("postgres"), smallCloud()+cloudRoles+more)
+	return &cloudDB{t, primary, primary}
 }
 
 func (db *cloudDB) exec(statements string) {
@@ -158,7 +165,7 @@ func startMariaDB(t *testing.T) (url string, run func(string)) {
 	if out, err := exec.CommandContext(t.Context(), "mariadb-install-db", append(common, "--auth-root-authentication-method=normal", "--skip-test-db")...).CombinedOutput(); err != nil {
 		t.Fatalf("%v\n%s", err, out)
 	}
-	spawn(t, "mariadbd", append(common, "--bind-address=127.0.0.1", fmt.Sprint("--port=", port), "--socket="+filepath.Join(dir, "s"))...).awaitLine("ready for connections")
+	spawn(t, "mariadbd", append(common, "--bind-address=127.0.0.1", "--server-id=2", fmt.Sprint("--port=", port), "--socket="+filepath.Join(dir, "s"))...).awaitLine("ready for connections")
 	db := testkit.Must(sql.Open("mysql", fmt.Sprintf("root@tcp(127.0.0.1:%d)/?multiStatements=true&sql_mode=ANSI_QUOTES", port)))
 	t.Cleanup(func() { _ = db.Close() })
 	run = func(statements string) {

@@ -160,6 +160,9 @@ func TestConformanceOnAFollowedMariaDB(t *testing.T) {
 	a.client = s.addReplica("strict", "--max-staleness", "2s").with(s.issue("/service/nova"))
 	a.awaitRefusal(a.body("bo", "project:new"), problem.Stale)
 	a.has("native project:home reader")
+
+	run("CHANGE MASTER TO MASTER_HOST = '127.0.0.1', MASTER_PORT = 1; START SLAVE SQL_THREAD") // which connects nowhere
+	spawn(t, "corbel", "import", "keystone", "--data", s.dir, "--from", url, "--follow").awaitLine("needs the primary")
 }
 
 func TestKeystonesOwnAnswersFromItsTables(t *testing.T) {
@@ -341,6 +344,7 @@ func TestRoutingKeepsTheStoresApart(t *testing.T) {
 
 	// One domain moves, and its users keep what they hold in the others.
 	db.exec(`INSERT INTO assignment VALUES ('UserProject', 'cy', 'top', 'k-reader', false)`)
+	s.apply(`{"kind":"grant","actor":"group:crew","role_id":"member","target":"project:far","delete":true}`)
 	s.run("", "import", "keystone", "--from", asRole("reader", db.primary), "--domain", "south")
 	a.version = a.present()
 	a.has("cy project:top reader\ncy project:mid member reader\ncy system reader\ncy domain:south member reader\nloop project:far reader")

@@ -63,6 +63,7 @@ func (d *Database) Examine(ctx context.Context, streamURL string) []Finding {
 	role := d.Config().ConnConfig.User
 	all := List(slices.Concat(DecisionTables, CatalogTables))
 	verify(Failed, "the role can read Keystone's tables", Privileged(DecisionTables, "SELECT"), fmt.Sprintf("GRANT SELECT ON %s TO %s", all, role))
+	verify(Failed, "no policy hides rows", fmt.Sprintf("SELECT NOT bool_or(row_security_active(t)) FROM unnest('{%s}'::regclass[]) t", List(DecisionTables)), "ALTER ROLE "+role+" BYPASSRLS")
 	verify(Warning, "the role can read the catalog", Privileged(CatalogTables, "SELECT"), fmt.Sprintf("GRANT SELECT ON %s TO %s", List(CatalogTables), role))
 	verify(Warning, "the role cannot write", fmt.Sprintf("SELECT NOT bool_or(has_table_privilege(t, 'INSERT, UPDATE, DELETE, TRUNCATE')) FROM unnest('{%s}'::regclass[]) t", List(DecisionTables)),
 		"use a role that has only SELECT")
@@ -74,7 +75,7 @@ func (d *Database) Examine(ctx context.Context, streamURL string) []Finding {
 	verify(Failed, "the server can decode its log", "current_setting('wal_level') = 'logical' AND current_setting('server_version_num')::int >= 160000",
 		"run PostgreSQL 16 or later, with wal_level = logical on the primary and the standby")
 	verify(Warning, "the primary keeps what the stream needs", "NOT pg_is_in_recovery() OR current_setting('hot_standby_feedback')::bool", "set hot_standby_feedback = on")
-	_, err := d.Published(ctx)
+	_, _, err := d.published(ctx)
 	findings = append(findings, Judge("the publication carries every change", err, ""))
 	config, err := StreamConfig(streamURL)
 	if err == nil {

@@ -55,6 +55,8 @@ func NewPool(url string) (*Pool, error) {
 		"application_name": "corbel", "DateStyle": "ISO", "client_encoding": "UTF8", "default_transaction_read_only": "on",
 		// Each statement then takes its snapshot after the one before has read the position.
 		"default_transaction_isolation": "read committed",
+		// A policy that would hide rows is then an error.
+		"row_security": "off",
 		// Planning would take longer than running.
 		"plan_cache_mode": "force_generic_plan", "jit": "off", "max_parallel_workers_per_gather": "0",
 	})

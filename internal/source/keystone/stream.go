@@ -29,6 +29,8 @@ const (
 	maxIndexDelay = time.Second
 	// A stream that is silent for this long, although it is asked to answer, is lost.
 	maxSilence = 15 * time.Second
+	// inIdentity flags a column that is sent with a delete.
+	inIdentity = 1
 )
 
 // Indexed returns the index, if it may answer now for some positions; otherwise nil, and queries must.
@@ -58,7 +60,11 @@ func StreamConfig(url string) (*pgconn.Config, error) {
 		return nil, ErrURL
 	}
 	config.ConnectTimeout = cmp.Or(config.ConnectTimeout, maxSilence)
-	maps.Copy(config.RuntimeParams, map[string]string{"replication": "database", "application_name": "corbel", "DateStyle": "ISO", "client_encoding": "UTF8"})
+	maps.Copy(config.RuntimeParams, map[string]string{
+		"replication": "database", "application_name": "corbel", "DateStyle": "ISO", "client_encoding": "UTF8",
+		// It holds the slot's snapshot in an idle transaction, for as long as the tables take to load.
+		"idle_in_transaction_session_timeout": "0",
+	})
 	return config, nil
 }
 
@@ -81,25 +87,28 @@ func (d *Database) Follow(ctx context.Context, config *pgconn.Config, settings f
 }
 
 // publicationSQL returns a mark that changes with the publication, or NULL unless it carries every change of every table.
-var publicationSQL = fmt.Sprintf(`SELECT (SELECT p.xmin::text || coalesce((SELECT string_agg(oid::text, ',' ORDER BY oid) FROM pg_publication_rel WHERE prpubid = p.oid), '')
-	FROM pg_publication p WHERE pubname = '%s' AND pubinsert AND pubupdate AND pubdelete AND pubtruncate AND %d = (
+// The mark has the tables' files too, since no change is sent when a table is replaced or rewritten.
+var publicationSQL = fmt.Sprintf(`WITH read AS (SELECT to_regclass(name)::oid AS id, n FROM unnest('{%[3]s}'::text[]) WITH ORDINALITY AS t(name, n))
+	SELECT ARRAY(SELECT coalesce(id, 0) FROM read ORDER BY n), (SELECT concat(p.xmin,
+		ARRAY(SELECT oid FROM pg_publication_rel WHERE prpubid = p.oid ORDER BY oid), ARRAY(SELECT pg_relation_filenode(id) FROM read ORDER BY n))
+	FROM pg_publication p WHERE pubname = '%[1]s' AND pubinsert AND pubupdate AND pubdelete AND pubtruncate AND %[2]d = (
 		SELECT count(*) FROM pg_publication_tables t WHERE t.pubname = p.pubname AND rowfilter IS NULL
-		AND to_regclass(format('%%I.%%I', schemaname, tablename)) = ANY('{%s}'::regclass[])))`,
+		AND format('%%I.%%I', schemaname, tablename) IN (SELECT (pg_identify_object('pg_class'::regclass, id, 0)).identity FROM read)))`,
 	Publication, len(DecisionTables), List(DecisionTables))
 
 // ErrPublication says what the stream lacks.
 var ErrPublication = fmt.Errorf("the publication is missing, filtered or incomplete: on the primary, run CREATE PUBLICATION %s FOR TABLE %s", Publication, List(DecisionTables))
 
-// Published returns a mark of the publication's definition, or ErrPublication. One
-// that left changes out would freeze the index while its position moved on.
-func (p *Pool) Published(ctx context.Context) (string, error) {
+// published returns the object id of each of DecisionTables and a mark of the publication's definition,
+// or ErrPublication. One that left changes out would freeze the index while its position moved on.
+func (p *Pool) published(ctx context.Context) (oids []uint32, _ string, _ error) {
 	ctx, cancel := context.WithTimeout(ctx, maxSilence)
 	defer cancel()
 	var mark *string
-	if err := p.QueryRow(ctx, publicationSQL).Scan(&mark); err != nil || mark == nil {
-		return "", cmp.Or(err, ErrPublication)
+	if err := p.QueryRow(ctx, publicationSQL).Scan(&oids, &mark); err != nil || mark == nil {
+		return nil, "", cmp.Or(err, ErrPublication)
 	}
-	return *mark, nil
+	return oids, *mark, nil
 }
 
 // stream is one replication connection, and the index that it feeds.
@@ -112,6 +121,7 @@ type stream struct {
 	cloud     *Cloud
 	policy    *decide.Policy
 	present   Snapshot
+	oids      []uint32
 	relations map[uint32]relation
 	inTxn     bool
 }
@@ -124,8 +134,8 @@ type relation struct {
 
 // run returns only with an error.
 func (s *stream) run(ctx context.Context, config *pgconn.Config, settings iam.Store) error {
-	publication, err := s.Published(ctx)
-	if err != nil {
+	oids, publication, err := s.published(ctx)
+	if s.oids = oids; err != nil {
 		return err
 	}
 	if s.conn, err = pgconn.ConnectConfig(ctx, config); err != nil {
@@ -140,8 +150,8 @@ func (s *stream) run(ctx context.Context, config *pgconn.Config, settings iam.St
 		if now := time.Now(); now.Sub(heard) > maxSilence {
 			return errors.New("the stream is silent")
 		} else if now.Sub(checked) > retryInterval {
-			if present, err := s.Published(ctx); err != nil || present != publication {
-				return cmp.Or(err, errors.New("the publication has changed"))
+			if _, present, err := s.published(ctx); err != nil || present != publication {
+				return cmp.Or(err, errors.New("the publication, or one of its tables, has changed"))
 			}
 			if checked = now; !s.present.holds(s.settings(), now) || s.present.Position.History != s.Reached().History || s.builder.Wasteful() {
 				return errors.New("the index has to be built again")
@@ -241,45 +251,50 @@ func (s *stream) apply(message pglogrepl.Message) error {
 	case *pglogrepl.RelationMessage:
 		return s.describe(m)
 	case *pglogrepl.InsertMessage:
-		s.tuple(m.RelationID, m.Tuple, s.cloud.Put)
+		return s.tuple(m.RelationID, m.Tuple, s.cloud.Put)
 	case *pglogrepl.UpdateMessage:
-		s.tuple(m.RelationID, m.OldTuple, s.cloud.Remove)
-		s.tuple(m.RelationID, m.NewTuple, s.cloud.Put)
+		return cmp.Or(s.tuple(m.RelationID, m.OldTuple, s.cloud.Remove), s.tuple(m.RelationID, m.NewTuple, s.cloud.Put))
 	case *pglogrepl.DeleteMessage:
-		s.tuple(m.RelationID, m.OldTuple, s.cloud.Remove)
+		return s.tuple(m.RelationID, m.OldTuple, s.cloud.Remove)
 	case *pglogrepl.TruncateMessage:
-		return errors.New("a table was truncated")
+		if slices.ContainsFunc(m.RelationIDs, func(id uint32) bool { return slices.Contains(s.oids, id) }) {
+			return errors.New("a table was truncated")
+		}
 	}
 	return nil
 }
 
 func (s *stream) describe(m *pglogrepl.RelationMessage) error {
-	i := slices.IndexFunc(DecisionTables, func(t Table) bool { return tables[t].name == m.RelationName })
+	i := slices.Index(s.oids, m.RelationID) // another schema may have a table of the same name
 	if i < 0 {
 		return nil
 	}
 	r := relation{table: DecisionTables[i]}
-	for _, name := range r.table.Columns() {
+	for n, name := range r.table.Columns() {
 		at := slices.IndexFunc(m.Columns, func(c *pglogrepl.RelationMessageColumn) bool { return c.Name == name })
 		if at < 0 {
 			return fmt.Errorf("the stream lacks the column %s of %s", name, r.table)
 		}
+		if n < tables[r.table].key && m.Columns[at].Flags&inIdentity == 0 {
+			return fmt.Errorf("the stream does not say which row of %s is deleted: on the primary, run ALTER TABLE %[1]s REPLICA IDENTITY DEFAULT", r.table)
+		}
 		r.columns = append(r.columns, at)
-	}
-	if _, known := s.relations[m.RelationID]; !known && slices.ContainsFunc(slices.Collect(maps.Values(s.relations)), func(o relation) bool { return o.table == r.table }) {
-		return fmt.Errorf("the stream has two tables named %s", r.table)
 	}
 	s.relations[m.RelationID] = r
 	return nil
 }
 
-// tuple passes a row on. No column that is read is long enough to be left out as unchanged.
-func (s *stream) tuple(id uint32, tuple *pglogrepl.TupleData, to func(Row)) {
+// tuple passes a row on.
+func (s *stream) tuple(id uint32, tuple *pglogrepl.TupleData, to func(Row)) error {
 	if r, ok := s.relations[id]; ok && tuple != nil {
 		row := Row{Table: r.table}
 		for i, at := range r.columns {
+			if tuple.Columns[at].DataType == pglogrepl.TupleDataTypeToast {
+				return fmt.Errorf("the stream leaves out a long value of %s as unchanged", r.table)
+			}
 			row.Values[i] = string(tuple.Columns[at].Data)
 		}
 		to(row)
 	}
+	return nil
 }

@@ -46,24 +46,28 @@ func span(first, last Table) (list []Table) {
 	return list
 }
 
-var tables = [...]struct{ name, columns string }{
-	Projects:            {"project", "id name domain_id parent_id enabled is_domain"},
-	UserOptions:         {"user_option", "user_id option_id option_value"},
-	Users:               {"user", "id domain_id enabled created_at last_active_at"},
-	Groups:              {"group", "id domain_id name"},
-	Providers:           {"identity_provider", "id authorization_ttl"},
-	Memberships:         {"user_group_membership", "user_id group_id"},
-	ExpiringMemberships: {"expiring_user_group_membership", "user_id group_id idp_id last_verified"},
-	Roles:               {"role", "id name domain_id"},
-	ImpliedRoles:        {"implied_role", "prior_role_id implied_role_id"},
-	Assignments:         {"assignment", "type actor_id target_id role_id inherited"},
-	SystemAssignments:   {"system_assignment", "type actor_id target_id role_id inherited"},
-	Revocations:         {"revocation_event", "issued_before user_id audit_id audit_chain_id trust_id access_token_id consumer_id"},
-	FederatedUsers:      {"federated_user", "user_id display_name"},
-	NonlocalUsers:       {"nonlocal_user", "user_id name"},
-	LocalUsers:          {"local_user", "user_id name"},
-	Services:            {"service", "id type enabled extra"},
-	Endpoints:           {"endpoint", "id service_id interface region_id url enabled"},
+// A row is removed by its first columns, as many as key says.
+var tables = [...]struct {
+	name, columns string
+	key           int
+}{
+	Projects:            {"project", "id name domain_id parent_id enabled is_domain", 1},
+	UserOptions:         {"user_option", "user_id option_id option_value", 2},
+	Users:               {"user", "id domain_id enabled created_at last_active_at", 1},
+	Groups:              {"group", "id domain_id name", 1},
+	Providers:           {"identity_provider", "id authorization_ttl", 1},
+	Memberships:         {"user_group_membership", "user_id group_id", 2},
+	ExpiringMemberships: {"expiring_user_group_membership", "user_id group_id idp_id last_verified", 3},
+	Roles:               {"role", "id name domain_id", 1},
+	ImpliedRoles:        {"implied_role", "prior_role_id implied_role_id", 2},
+	Assignments:         {"assignment", "type actor_id target_id role_id inherited", 5},
+	SystemAssignments:   {"system_assignment", "type actor_id target_id role_id inherited", 5},
+	Revocations:         {"revocation_event", "issued_before user_id audit_id audit_chain_id trust_id access_token_id consumer_id", 0},
+	FederatedUsers:      {"federated_user", "user_id display_name", 0},
+	NonlocalUsers:       {"nonlocal_user", "user_id name", 0},
+	LocalUsers:          {"local_user", "user_id name", 0},
+	Services:            {"service", "id type enabled extra", 0},
+	Endpoints:           {"endpoint", "id service_id interface region_id url enabled", 0},
 }
 
 // MaxColumns is the most columns that are read of a table.
