@@ -6,11 +6,13 @@ import (
 	"encoding/pem"
 	"fmt"
 	"net"
+	"net/http"
 	"net/http/httptest"
 	"os"
 	"os/exec"
 	"slices"
 	"strings"
+	"sync"
 	"testing"
 
 	"github.com/go-ldap/ldap/v3"
@@ -109,6 +111,8 @@ func TestConformanceOnADirectoryWithRaftGrants(t *testing.T) {
 	s := serve(t, "--keystone-database", database, "--store-url", url, "--store-timeout", "1m")
 	s.apply(ownRecords, allOfKeystone, corp+`,"unmapped_ids":true}}`, northRoute+`,"assignments":"raft"}`,
 		`{"kind":"role","id":"yang","name":"yang","implies":["reader"]}`, `{"kind":"role","id":"yin","name":"yin","implies":["yang"]}`)
+	_, stderr, _ := corbel(t, `{"kind":"domain","id":"west"}{"kind":"route","domain_id":"west","identity":"corp"}`, "apply", "--data", s.dir, "-")
+	contains(t, stderr, "would both have unmapped_ids")
 	grants := func(lines ...string) (records []string) {
 		for _, text := range lines {
 			f := strings.Fields(text)
@@ -150,6 +154,23 @@ func TestADirectorysUsers(t *testing.T) {
 		t.Errorf("unbounded is %q", got)
 	}
 	contains(t, s.run("", "doctor"), "ok       the store corp answers")
+
+	// A user with more than a page of groups is asked about by several requests at once.
+	for i := range 510 {
+		group := ldap.NewAddRequest(fmt.Sprintf("cn=g%d,ou=groups,dc=test", i), nil)
+		group.Attribute("objectClass", []string{"groupOfNames"})
+		group.Attribute("member", []string{personDN("u599")})
+		testkit.OK(t, root.Add(group))
+	}
+	var asking sync.WaitGroup
+	for range 12 {
+		asking.Go(func() {
+			if r, err := a.try(post, check.CheckPath, a.body(last, "project:home")); err != nil || !strings.Contains(r.body, `"member"`) {
+				t.Errorf("got %s, %v", r.body, err)
+			}
+		})
+	}
+	asking.Wait()
 
 	leaveGroup(t, root, "ops", "u599")
 	setEnabled(t, root, "*", "FALSE")
@@ -207,6 +228,11 @@ func TestConformanceOnOpenFGA(t *testing.T) {
 	a.has("bo project:mid member reader")
 	_, stderr, _ := corbel(t, `{"kind":"grant","actor":"user:bo","role_id":"reader","target":"project:top"}`, "apply", "--data", s.dir, "-")
 	contains(t, stderr, `kept in the store "fga"`)
+
+	fga.call(204, "", http.MethodDelete, "/stores/"+id, "")
+	a.awaitRefusal(a.body("bo", "project:mid"), problem.Unavailable)
+	out, _, _ := corbel(t, "", "doctor", "--data", s.dir)
+	contains(t, out, "failed   the store fga answers")
 
 	running.kill()
 	a.refused(post, check.CheckPath, a.body("bo", "project:mid"), 503, problem.Unavailable)

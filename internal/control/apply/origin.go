@@ -75,6 +75,24 @@ func (p *planner) checkHomes() {
 			p.faults.add(c.at, fmt.Errorf("%s: a directory holds only identity, and OpenFGA only assignments", schema.Describe(c.key)))
 		}
 	}
+	unmapped := func(key, value string) bool {
+		if r := decode[*iam.Route](p, key, value); r != nil {
+			layout := store(r.Identity, p.after).LDAP
+			return layout != nil && layout.UnmappedIDs
+		}
+		return false
+	}
+	// Only a write that concerns a directory is held to this, so that a stored state blocks no other.
+	for _, c := range slices.Concat(p.ofKind(iam.KindStore), p.ofKind(iam.KindRoute)) {
+		if schema.KindOf(c.key) == iam.KindRoute && !unmapped(c.key, c.after) || schema.KindOf(c.key) == iam.KindStore && store(iam.Home(c.key[1:]), p.after).LDAP == nil {
+			continue
+		}
+		one := p.first(iam.KindRoute, unmapped)
+		if other := p.first(iam.KindRoute, func(key, value string) bool { return key != one && unmapped(key, value) }); other != "" {
+			p.faults.add(c.at, fmt.Errorf("the domains %q and %q would both have unmapped_ids, so one's users and groups could pass for the other's", one[1:], other[1:]))
+		}
+		return
+	}
 }
 
 // Stored yields the batch's records as keys and values, in order; a delete has no

@@ -31,6 +31,8 @@ const (
 	patience = 20 * time.Second
 	// relistAfter is how long a listing of ids is trusted to be whole.
 	relistAfter = 2 * time.Second
+	// dialing is the key of the flight that connects.
+	dialing = ""
 )
 
 // Server is one node's connection to a directory.
@@ -83,7 +85,7 @@ func (s *Server) connect(ctx context.Context) (*ldap.Conn, error) {
 	if conn := s.conn.Load(); conn != nil && !conn.IsClosing() {
 		return conn, nil
 	}
-	return shared(ctx, s, "", func() (*ldap.Conn, error) {
+	return shared(ctx, s, dialing, func() (*ldap.Conn, error) {
 		conn, err := ldap.DialURL(s.url, ldap.DialWithDialer(&net.Dialer{Timeout: patience}), ldap.DialWithTLSConfig(s.tls))
 		if err != nil {
 			return nil, err
@@ -121,20 +123,27 @@ func treeOf(d *iam.Directory, domain string, kind iam.ActorKind) tree {
 	return t
 }
 
-// localID returns an entry's id. Of several values, it is the one in the entry's name.
+// localID returns an entry's id. Of several values, it is the one in the entry's name, or else the first.
 func (t tree) localID(e *ldap.Entry) string {
 	values := e.GetEqualFoldAttributeValues(t.idAttribute)
-	if len(values) == 1 {
-		return values[0]
+	if len(values) == 0 {
+		return ""
 	}
-	if dn, err := ldap.ParseDN(e.DN); err == nil && len(values) > 1 && len(dn.RDNs) > 0 {
-		return dn.RDNs[0].Attributes[0].Value
+	if len(values) > 1 {
+		if dn, err := ldap.ParseDN(e.DN); err == nil && len(dn.RDNs) > 0 && strings.EqualFold(dn.RDNs[0].Attributes[0].Type, t.idAttribute) {
+			return dn.RDNs[0].Attributes[0].Value
+		}
 	}
-	return ""
+	return values[0]
 }
 
+// digest reports whether an id has the form of a mapped one, which no entry may choose for itself.
+func digest(id string) bool { return len(id) == 2*sha256.Size && iam.KeystoneShaped(id) }
+
 func (t tree) publicID(local string) string {
-	if t.unmapped || local == "" {
+	if t.unmapped && digest(local) {
+		return ""
+	} else if t.unmapped || local == "" {
 		return local
 	}
 	sum := sha256.Sum256([]byte(t.domain + t.kind + local))
@@ -161,7 +170,6 @@ func (s *Server) search(ctx context.Context, t tree, filter string, attributes .
 	done := make(chan outcome, 1)
 	go func() {
 		request := ldap.NewSearchRequest(t.base, t.scope, ldap.NeverDerefAliases, 0, 0, false, "(&"+t.filter+filter+")", append(attributes, t.idAttribute), nil)
-		// A server keeps the state of one paged search a connection, so a second page may be refused beside another search.
 		result, err := conn.SearchWithPaging(request, pageSize)
 		if ldap.IsErrorWithCode(err, ldap.ErrorNetwork) {
 			_ = conn.Close() // the next request dials again
@@ -179,6 +187,20 @@ func (s *Server) search(ctx context.Context, t tree, filter string, attributes .
 	}
 }
 
+// searchAlone is search on a connection of its own. A server keeps the state of one
+// paged search a connection, so beside another search a second page may be refused.
+func (s *Server) searchAlone(ctx context.Context, t tree, filter string) ([]*ldap.Entry, error) {
+	alone := &Server{url: s.url, tls: s.tls, startTLS: s.startTLS, bind: s.bind}
+	// A connection that is still being made when ctx ends is closed too.
+	defer func() {
+		go func() {
+			_, _, _ = alone.flights.Do(dialing, func() (any, error) { return nil, nil })
+			alone.Close()
+		}()
+	}()
+	return alone.search(ctx, t, filter)
+}
+
 // listing undoes the mapping of ids, which is a digest. It says only where to look: every fact is read afresh.
 type listing struct {
 	local map[string]string
@@ -187,7 +209,7 @@ type listing struct {
 
 // MayHave reports whether a directory could have an entry with a public id.
 func MayHave(d *iam.Directory, id string) bool {
-	return d.UnmappedIDs && id != "" && !iam.ReservedUser(id) || len(id) == 2*sha256.Size && iam.KeystoneShaped(id)
+	return d.UnmappedIDs != digest(id) && id != "" && !iam.ReservedUser(id)
 }
 
 func (s *Server) localID(ctx context.Context, t tree, id string) (string, error) {
@@ -199,10 +221,7 @@ func (s *Server) localID(ctx context.Context, t tree, id string) (string, error)
 		return l.local[id], nil
 	}
 	l, err := shared(ctx, s, fmt.Sprint(t), func() (*listing, error) {
-		// On a connection of its own, where no other search can take the place of its pages.
-		alone := &Server{url: s.url, tls: s.tls, startTLS: s.startTLS, bind: s.bind}
-		defer alone.Close()
-		entries, err := alone.search(context.WithoutCancel(ctx), t, "")
+		entries, err := s.searchAlone(context.WithoutCancel(ctx), t, "")
 		if err != nil {
 			return nil, err
 		}
@@ -265,6 +284,9 @@ func (s *Server) User(ctx context.Context, d *iam.Directory, domain, id string) 
 		member = users.localID(entry)
 	}
 	entries, err := s.search(ctx, groups, equals(d.GroupMemberAttribute, member))
+	if ldap.IsErrorAnyOf(err, ldap.LDAPResultProtocolError, ldap.LDAPResultUnwillingToPerform) { // a page's cookie was refused
+		entries, err = s.searchAlone(ctx, groups, equals(d.GroupMemberAttribute, member))
+	}
 	user := &User{Enabled: enabled(d, entry.GetEqualFoldAttributeValue(d.UserEnabledAttribute))}
 	for _, e := range entries {
 		if id := groups.publicID(groups.localID(e)); id != "" {
@@ -280,20 +302,22 @@ func enabled(d *iam.Directory, value string) bool {
 		bits, err := strconv.ParseInt(value, 10, 64)
 		return err == nil && bits&d.UserEnabledMask != d.UserEnabledMask
 	}
+	// Keystone takes a number only from the attribute of that name.
+	if !d.UserEnabledInvert && d.UserEnabledAttribute != "enabled" {
+		return strings.EqualFold(value, "true")
+	}
 	set, err := strconv.ParseBool(strings.ToLower(value))
 	return err == nil && set != d.UserEnabledInvert
 }
 
 // Examine returns why the directory cannot be read as d says, or nil.
 func (s *Server) Examine(ctx context.Context, d *iam.Directory) error {
-	alone := &Server{url: s.url, tls: s.tls, startTLS: s.startTLS, bind: s.bind}
-	defer alone.Close()
-	users, err := alone.search(ctx, treeOf(d, "", iam.UserActor), "")
+	users, err := s.searchAlone(ctx, treeOf(d, "", iam.UserActor), "")
 	if err == nil && len(users) == 0 {
 		err = errors.New("no user is visible under user_tree_dn")
 	}
 	if err == nil {
-		_, err = alone.search(ctx, treeOf(d, "", iam.GroupActor), "")
+		_, err = s.searchAlone(ctx, treeOf(d, "", iam.GroupActor), "")
 	}
 	return err
 }

@@ -3,7 +3,9 @@
 package tuples
 
 import (
+	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"net/http"
 	"net/url"
@@ -32,12 +34,18 @@ const (
 	// A request follows this many pages of the changelog, from an hour before the node's first.
 	changePages = 5
 	changesFrom = time.Hour
+	// A store is looked up this often, since one that is missing or deleted is read with no error.
+	lookUpEvery = time.Second
 )
+
+// The SDK takes a reply with no body, as a proxy may give, for an empty page.
+var errNoList = errors.New("the reply holds no list, so it is not OpenFGA's")
 
 // Server is one node's connection to OpenFGA.
 type Server struct {
 	api     openfga.OpenFgaApi
 	cursors sync.Map // the changelog's continuation token, by the id of a store
+	found   sync.Map // when each store was last seen to exist
 }
 
 // New takes https://:API_TOKEN@HOST, where the token is optional.
@@ -66,8 +74,24 @@ func New(u *url.URL) (*Server, error) {
 
 var plainToken = regexp.MustCompile(`^[A-Za-z0-9_=+/-]+$`)
 
-// Position returns one that the changelog has reached, or false if it gives none.
+func (s *Server) lookUp(ctx context.Context, storeID string) error {
+	kept, _ := s.found.Load(storeID)
+	if at, _ := kept.(time.Time); time.Since(at) < lookUpEvery {
+		return nil
+	}
+	asked := time.Now()
+	_, _, err := s.api.GetStore(ctx, storeID).Execute() //nolint:bodyclose // the SDK has read and closed it
+	if err == nil {
+		s.found.Store(storeID, asked)
+	}
+	return err
+}
+
+// Position returns one that the changelog has reached, or false if it gives none. It fails if there is no such store.
 func (s *Server) Position(ctx context.Context, storeID string) (_ iam.Position, ok bool, _ error) {
+	if err := s.lookUp(ctx, storeID); err != nil {
+		return iam.Position{}, false, err
+	}
 	kept, _ := s.cursors.Load(storeID)
 	cursor, _ := kept.(string)
 	for range changePages {
@@ -78,7 +102,11 @@ func (s *Server) Position(ctx context.Context, storeID string) (_ iam.Position, 
 			request = request.ContinuationToken(cursor)
 		}
 		page, _, err := request.Execute() //nolint:bodyclose // the SDK has read and closed it
-		if err != nil {
+		if _, invalid := errors.AsType[openfga.FgaApiValidationError](err); invalid && cursor != "" {
+			cursor = "" // a token does not outlast a change of datastore
+			s.cursors.Delete(storeID)
+			continue
+		} else if err != nil {
 			return iam.Position{}, false, err
 		}
 		if len(page.Changes) > 0 {
@@ -115,8 +143,8 @@ func (s *Server) grantsOf(ctx context.Context, storeID string, actor iam.Actor, 
 	}
 	for range MaxTuples / pageSize {
 		page, _, err := s.api.Read(ctx, storeID).Body(request).Execute() //nolint:bodyclose // the SDK has read and closed it
-		if err != nil {
-			return nil, err
+		if err != nil || page.Tuples == nil {
+			return nil, cmp.Or(err, errNoList)
 		}
 		for _, tuple := range page.Tuples {
 			if grant, ok := grantOf(tuple.Key); ok && tuple.Key.User == user {
@@ -133,8 +161,10 @@ func (s *Server) grantsOf(ctx context.Context, storeID string, actor iam.Actor, 
 
 // grantOf reads grant:KIND/ID/ROLE_ID. A tuple of another form, or with a condition, gives nothing.
 func grantOf(key openfga.TupleKey) (g iam.Grant, ok bool) {
-	parts := strings.Split(strings.TrimPrefix(key.Object, objectType+":"), "/")
-	if len(parts) != 3 || key.Condition != nil || g.Reach.UnmarshalText([]byte(strings.TrimPrefix(key.Relation, "on_"))) != nil {
+	object, isGrant := strings.CutPrefix(key.Object, objectType+":")
+	reach, isOn := strings.CutPrefix(key.Relation, "on_")
+	parts := strings.Split(object, "/")
+	if !isGrant || !isOn || len(parts) != 3 || parts[0] != "project" && parts[0] != "domain" || key.Condition != nil || g.Reach.UnmarshalText([]byte(reach)) != nil {
 		return g, false
 	}
 	id, idErr := url.QueryUnescape(parts[1])
