@@ -30,6 +30,20 @@ func (p *Policy) Beside(other *Policy) *Policy {
 	return joined
 }
 
+// Namesake returns the id by which a delegation names a listed role of another
+// store's, or "" if no record has that name and its own id would mean another role.
+func (p *Policy) Namesake(id, name string) string {
+	for _, role := range p.roles {
+		if role.DomainID == "" && role.Name == name {
+			return role.ID
+		}
+	}
+	if p.roles[id] != nil {
+		return ""
+	}
+	return id
+}
+
 // named returns the role that an id names in Raft, and its namesake in the other
 // store; either may be nil. Where both stores have the id, it is Raft's.
 func (p *Policy) named(id string) [2]*Role {

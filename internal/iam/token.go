@@ -88,4 +88,10 @@ type KeystoneRoot struct {
 	UserDomainID string `json:"user_domain_id"`
 	// ProjectID, unless empty, is the only target on which it counts.
 	ProjectID string `json:"project_id,omitzero"`
+	// TrusteeID is a second user whose revocation ends it.
+	TrusteeID string `json:"trustee_id,omitzero"`
+	// GroupIDs is the groups that a federated user is in for the life of the token.
+	GroupIDs []string `json:"group_ids,omitempty"`
+	// NotAdminProject is for a service's own rules: the cloud has an admin project, and this is another.
+	NotAdminProject bool `json:"not_admin_project,omitzero"`
 }

@@ -11,7 +11,8 @@ from test_shadow import SHADOWED, with_default
 @pytest.fixture(scope="module")
 def keystone() -> Iterator[dict[str, str]]:
     tokens = {name: identity_api.scoped_token("milo", "web", "reader") for name in ("trust", "credential", "oauth")}
-    tokens["trust"].set_trust_scope()
+    tokens["trust"].user_id = "trustee"
+    tokens["trust"].set_trust_scope(trustee_user_id="trustee", trustor_user_id="milo")
     tokens["credential"].set_application_credential("id")
     tokens["oauth"].set_oauth()
     tokens["milo"] = identity_api.scoped_token("milo", "web", "member", "reader")

@@ -73,6 +73,9 @@ const keystoneConf = `[database]
 connection = %s
 [cache]
 enabled = false
+[resource]
+admin_project_name = admin
+admin_project_domain_name = Default
 [identity]
 password_hash_rounds = 4
 [fernet_tokens]
@@ -195,13 +198,55 @@ func TestRealKeystoneAndPlacement(t *testing.T) {
 	s.outside().withheld(token.InvalidGrant, exchangeOf(byCredential(`"name":"ruled","access_rules":[{"service":"compute","method":"GET","path":"/v2.1/servers"}]`)))
 	trust := keystone.create(fernet, "/OS-TRUST/trusts", "trust",
 		fmt.Sprintf(`"trustor_user_id":%q,"trustee_user_id":%q,"project_id":%q,"impersonation":false,"roles":[{"name":"reader"}]`, ada, bo, web)).ID
-	trusted := exchange(keystone.login("bo", `,"scope":{"OS-TRUST:trust":{"id":"`+trust+`"}}`))
-	for _, delegated := range []string{trusted, exchange(byCredential(`"name":"ci","roles":[{"name":"reader"}]`))} {
+	byTrust := func(user, id string) string {
+		return keystone.login(user, `,"scope":{"OS-TRUST:trust":{"id":"`+id+`"}}`)
+	}
+	trusted, credential := exchange(byTrust("bo", trust)), byCredential(`"name":"ci","roles":[{"name":"reader"}]`)
+	oauth, consumer := keystone.oauthToken(admin, fernet, web, role("reader"))
+	lent := exchange(oauth)
+	for _, unrevoked := range []string{lent, exchange(credential)} {
+		if claims := claimsIn(unrevoked); claims.Exp-claims.Iat > 300 {
+			t.Errorf("a token whose end Keystone would not announce lasts %d s", claims.Exp-claims.Iat)
+		}
+	}
+	for _, delegated := range []string{trusted, exchange(credential), lent} {
 		a.expect("allowed", delegated, "project:"+web, list)
 		a.expect("outside_delegation", delegated, "project:"+web, remove)
 	}
 	keystone.call(204, fernet, http.MethodDelete, "/OS-TRUST/trusts/"+trust, "")
 	ends(trusted)
+	if contains(t, segment(jwt, 1), `"not_admin_project":true`); strings.Contains(segment(exchange(admin), 1), "not_admin_project") {
+		t.Error("the admin project is not known as that")
+	}
+
+	guests := keystone.create(admin, "/groups", "group", `"name":"guests"`).ID
+	keystone.call(204, admin, http.MethodPut, "/projects/"+web+"/groups/"+guests+"/roles/"+role("reader"), "")
+	federated := keystone.federatedToken(admin, guests, web)
+	guest := exchange(federated)
+	a.expect("allowed", guest, "project:"+web, list)
+	a.expect("no_grant", guest, "project:"+web, remove)
+	a.expect("no_grant", issuer.Token(sub(claimsIn(guest).Sub)), "project:"+web, list)
+
+	// A mirror has its own ids for roles, and hears late of a new user.
+	mirror, follow := mirrorOf(t, db, keystone)
+	copied := mirror.as("/service/nova")
+	copied.expect("allowed", mirror.outside().exchange(credential), "project:"+web, list)
+	copied.expect("outside_delegation", mirror.outside().exchange(credential), "project:"+web, remove)
+	copied.expect("allowed", mirror.outside().exchange(federated), "project:"+web, list)
+	cy := keystone.create(admin, "/users", "user", `"name":"cy","password":"pw"`).ID
+	keystone.call(204, admin, http.MethodPut, "/projects/"+web+"/users/"+cy+"/roles/"+member, "")
+	mirror.outside().withheld("temporarily_unavailable", exchangeOf(keystone.login("cy", onWeb)))
+
+	// A trustee's new password ends the trust's tokens, and none of the trustor's.
+	byCy := byTrust("cy", keystone.create(fernet, "/OS-TRUST/trusts", "trust",
+		fmt.Sprintf(`"trustor_user_id":%q,"trustee_user_id":%q,"project_id":%q,"impersonation":true,"roles":[{"name":"reader"}]`, ada, cy, web)).ID)
+	trusted, mirrored := exchange(byCy), mirror.outside().exchange(byCy)
+	a.expect("allowed", trusted, "project:"+web, list)
+	keystone.call(200, admin, http.MethodPatch, "/users/"+cy, `{"user":{"password":"new"}}`)
+	ends(trusted)
+	a.expect("allowed", jwt, "project:"+web, list)
+	follow()
+	copied.expect("credential_invalid", mirrored, "project:"+web, list)
 
 	placement.await("/")
 	usages := func(status int, fernet, project string) {
@@ -222,7 +267,10 @@ func TestRealKeystoneAndPlacement(t *testing.T) {
 	}
 	keystone.call(204, admin, http.MethodDelete, "/auth/tokens", "", "X-Subject-Token", fernet)
 	ends(jwt)
-	unseen := keystone.login("ada", onWeb)
+	a.expect("allowed", lent, "project:"+web, list)
+	keystone.call(204, admin, http.MethodDelete, "/OS-OAUTH1/consumers/"+consumer, "")
+	ends(lent)
+	unseen, moved := keystone.login("ada", onWeb), exchange(second)
 
 	running.kill()
 	usages(401, fernet, web)
@@ -231,4 +279,11 @@ func TestRealKeystoneAndPlacement(t *testing.T) {
 	usages(200, auditor, staging)
 	usages(503, unseen, web)
 	contains(t, replica.log("decisions"), "placement:usages:show", ",pg:")
+
+	// With its user and its project moved to Raft, a token still ends by Keystone's revocations.
+	s.run("", "import", "keystone", "--from", asRole("reader", db.primary), "--domain", "default")
+	voter.expect("allowed", moved, "project:"+web, list)
+	db.exec(`INSERT INTO revocation_event (issued_before, revoked_at, audit_id) VALUES ('2100-01-01', '2100-01-01', '` + strings.TrimPrefix(claimsIn(moved).DerivedFrom[0], "keystone:audit:") + `')`)
+	a.client = voter
+	ends(moved)
 }

@@ -229,6 +229,14 @@ func TestConformanceOnOpenFGA(t *testing.T) {
 	_, stderr, _ := corbel(t, `{"kind":"grant","actor":"user:bo","role_id":"reader","target":"project:top"}`, "apply", "--data", s.dir, "-")
 	contains(t, stderr, `kept in the store "fga"`)
 
+	// A directory cannot give its people the id of one of Keystone's groups or users.
+	_, directory, _ := startDirectory(t, []string{"eve", "cy"}, "crew", "eve")
+	other := serve(t, "--keystone-database", database, "--store-url", "fga="+fga.base, "--store-url", directory, "--store-timeout", "1m")
+	other.apply(ownRecords, allOfKeystone, corp+`,"unmapped_ids":true}}`, `{"kind":"store","id":"fga","openfga":{"store_id":"`+id+`"}}`,
+		`{"kind":"domain","id":"west"}{"kind":"route","domain_id":"west","identity":"corp","projects":"raft","assignments":"fga"}{"kind":"project","id":"ranch","domain_id":"west"}`)
+	write("writes", "group:crew self project/ranch/member", "user:cy self project/ranch/member", "user:eve self project/ranch/reader")
+	(&asker{client: other.as("/service/nova"), issuer: other.trust()}).has("eve project:ranch reader\ncy project:ranch\nbo project:ranch member reader")
+
 	fga.call(204, "", http.MethodDelete, "/stores/"+id, "")
 	a.awaitRefusal(a.body("bo", "project:mid"), problem.Unavailable)
 	out, _, _ := corbel(t, "", "doctor", "--data", s.dir)

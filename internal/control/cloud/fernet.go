@@ -28,7 +28,8 @@ func (k *Keystone) Takes(token string) bool {
 
 // Ref names something of Keystone's.
 type Ref struct {
-	ID string `json:"id"`
+	ID   string `json:"id"`
+	Name string `json:"name"`
 }
 
 // Token is what Keystone says of a valid token. A member that it lacks is nil.
@@ -36,6 +37,10 @@ type Token struct {
 	User struct {
 		ID     string `json:"id"`
 		Domain Ref    `json:"domain"`
+		// Federation has the groups that an identity provider's assertion was mapped to.
+		Federation struct {
+			Groups []Ref `json:"groups"`
+		} `json:"OS-FEDERATION"`
 	} `json:"user"`
 	// AuditIDs is its own and then, if it was made from another token, that of the first.
 	AuditIDs  []string  `json:"audit_ids"`
@@ -46,8 +51,10 @@ type Token struct {
 	Project *Ref `json:"project"`
 	// IsDomain means that Project is a domain, used as a project.
 	IsDomain bool `json:"is_domain"`
-	Domain   *Ref `json:"domain"`
-	System   *struct {
+	// IsAdminProject is given only by a cloud that has named one.
+	IsAdminProject *bool `json:"is_admin_project"`
+	Domain         *Ref  `json:"domain"`
+	System         *struct {
 		All bool `json:"all"`
 	} `json:"system"`
 
@@ -74,15 +81,19 @@ var (
 func (k *Keystone) Validate(ctx context.Context, token string) (*Token, error) {
 	var reply struct {
 		Token *Token `json:"token"`
+		Error struct {
+			Code int `json:"code"`
+		} `json:"error"`
 	}
 	status, body, err := k.get(ctx, "/auth/tokens?nocatalog", http.Header{"X-Auth-Token": {token}, "X-Subject-Token": {token}})
-	switch {
+	switch unread := json.Unmarshal(body, &reply); {
 	case err != nil:
 		return nil, errAPIDown
-	case status == http.StatusUnauthorized || status == http.StatusNotFound:
+	// A proxy with nothing behind it gives these too, but not in Keystone's words.
+	case (status == http.StatusUnauthorized || status == http.StatusNotFound) && reply.Error.Code == status:
 		return nil, errNotValid
-	case status != http.StatusOK || json.Unmarshal(body, &reply) != nil || reply.Token == nil || len(reply.Token.AuditIDs) == 0 || reply.Token.ExpiresAt.IsZero():
-		return nil, problem.Newf(problem.Unavailable, "Keystone answered with the status %d, and no token: its policy must let a token validate itself", status)
+	case status != http.StatusOK || unread != nil || reply.Token == nil || len(reply.Token.AuditIDs) == 0 || reply.Token.ExpiresAt.IsZero():
+		return nil, problem.Newf(problem.Unavailable, "--keystone-url answered with the status %d, and no token: it must reach Keystone, whose policy must let a token validate itself", status)
 	}
 	return reply.Token, nil
 }

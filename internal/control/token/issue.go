@@ -61,7 +61,7 @@ func (s *Service) issue(ctx context.Context, grant string, by svid.Peer, options
 		case err != nil:
 			return err
 		case parent.Token.Origin.Keystone != nil && !g.Keystones:
-			return Refuse(InvalidGrant, "the token's user is in no domain of Keystone's that Corbel serves")
+			return errUnserved
 		case g.Version != nil:
 			reply.Version = g.Version
 		}

@@ -25,7 +25,8 @@ type Graph struct {
 	positions iam.Positions
 	keystone  *index.Graph // nil unless it is needed
 	policy    *joinedPolicy
-	entry     *directory.User // nil unless a directory has the user
+	entry     *directory.User   // nil unless a directory has the user
+	root      *iam.KeystoneRoot // nil unless the credential was made from a token of Keystone's
 	tuples    map[tupleKey][]tuple
 	// assignedAt is the positions of the stores that hold only assignments.
 	assignedAt iam.Positions
@@ -120,6 +121,9 @@ func (g *Graph) need(r Request) keystone.Need {
 	if token := r.Subject.Token; token != nil {
 		need.TokenIDs, need.IssuedAt = token.IDs, token.IssuedAt
 	}
+	if g.root != nil {
+		need.Users, need.Groups = append(need.Users, g.root.TrusteeID), append(need.Groups, g.root.GroupIDs...)
+	}
 	return need
 }
 
@@ -162,6 +166,9 @@ func (g *Graph) identify() {
 	}
 	if g.known && g.userDomain != "" {
 		g.groupsFromRecords(route != nil && route.Identity != iam.InRaft)
+	}
+	if g.known && g.root != nil {
+		g.applyRoot()
 	}
 	g.gather(&g.inRaft, func(a actor) decide.Actor { return a.raft })
 	g.gather(&g.inKeystone, func(a actor) decide.Actor { return a.keystone })

@@ -111,6 +111,12 @@ func (s *Stores) Join(ctx context.Context, g *Graph, state source.State, r Reque
 	// A directory that fails matters only if the user is found nowhere else.
 	unread := s.readDirectory(ctx, g, r)
 	needs := g.needs(r.Targets)
+	if g.root = rootOf(&r.Subject); g.root != nil {
+		needs = g.withRevocations(needs)
+	}
+	if g.entry != nil && routing.Users && g.mayBorrowIDs() {
+		needs.keystone = true
+	}
 	if needs == (inputs{}) && !g.routed && len(g.Unbounded) == 0 {
 		return false, unread
 	}

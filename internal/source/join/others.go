@@ -131,15 +131,33 @@ func (g *Graph) unbound(input string) {
 	}
 }
 
+// mayBorrowIDs reports whether the user's directory could name one of Keystone's users or groups to OpenFGA, which knows only ids.
+func (g *Graph) mayBorrowIDs() bool {
+	if g.routing.Others[g.userRoute.Identity].LDAP.UnmappedIDs {
+		for _, store := range g.routing.Others {
+			if store.OpenFGA != nil {
+				return true
+			}
+		}
+	}
+	return false
+}
+
+// groupsFromEntry leaves out a group whose id is that of another domain's, or of one in Keystone's table.
 func (g *Graph) groupsFromEntry() {
 	for _, id := range g.entry.Groups {
 		group := actor{Actor: iam.Actor{Kind: iam.GroupActor, ID: id}, raft: decide.Nobody, keystone: decide.Nobody}
-		if handle, domain := g.Lookup(group.Actor); domain == g.userRoute.DomainID {
+		handle, recorded := g.Lookup(group.Actor)
+		if recorded == g.userRoute.DomainID {
 			group.raft = handle
+		} else if recorded != "" {
+			continue
 		}
 		if g.keystone != nil {
 			if handle, domain := g.keystone.Lookup(group.Actor); domain == "" {
 				group.keystone = handle
+			} else if recorded == "" {
+				continue
 			}
 		}
 		g.actors = append(g.actors, group)

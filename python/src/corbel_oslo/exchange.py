@@ -38,6 +38,8 @@ class Exchanged(NamedTuple):
     scope: Target
     # One at which a replica knows the token's user. It is given only to the request that exchanged.
     version: str
+    # False if the cloud has an admin project, and the token is for another.
+    admin_project: bool
 
 
 class _Kept(NamedTuple):
@@ -127,8 +129,9 @@ def _read(reply: Mapping[str, object]) -> tuple[Exchanged, int]:
         claims = json.loads(base64.urlsafe_b64decode(str(jwt).split(".")[1] + "=="))
         kind, _, name = claims["restrictions"]["targets"][0].partition(":")
         scope = {"system": SYSTEM, "domain": Target("domain_id", name), "project": Target("project_id", name)}[kind]
-    except (LookupError, TypeError, ValueError):
+        admin_project = "not_admin_project" not in claims["corbel"]["keystone"]
+    except (AttributeError, LookupError, TypeError, ValueError):
         scope = None
     if not isinstance(jwt, str) or not isinstance(life, int) or scope is None:
         raise Refusal(BAD_REPLY, "the token endpoint gave no scoped token")
-    return Exchanged(jwt, scope, json.dumps(reply.get("version"))), life
+    return Exchanged(jwt, scope, json.dumps(reply.get("version")), admin_project), life

@@ -89,6 +89,8 @@ class Middleware:
         environ["HTTP_X_AUTH_TOKEN"] = presented  # what the next service takes too
         environ["HTTP_X_USER_ID"] = who.user_id
         environ[_SCOPE[scope.key]] = scope.id
+        if exchanged:  # oslo.context takes a missing header for true
+            environ["HTTP_X_IS_ADMIN_PROJECT"] = str(exchanged.admin_project)
         # A name that would be read back as another role, or as two, is left out.
         environ["HTTP_X_ROLES"] = ",".join([role for role in roles if "," not in role and role == role.strip()])
         return Inbound(client, who, min_version)
