@@ -47,11 +47,13 @@ type generator struct {
 	Cloud
 	shape Shape
 	rng   *rand.Rand
+	// numbers has each domain's place in Domains.
+	numbers map[*Target]int
 }
 
 // Generate returns the one cloud that has this shape and seed.
 func Generate(shape Shape, seed uint64) *Cloud {
-	g := generator{shape: shape, rng: rand.New(rand.NewPCG(seed, 0))}
+	g := generator{shape: shape, rng: rand.New(rand.NewPCG(seed, 0)), numbers: map[*Target]int{}}
 	g.System = &Target{Kind: System, ID: "all"}
 	for range shape.Domains {
 		g.addDomain()
@@ -82,7 +84,7 @@ func (g *generator) newID() string {
 func (g *generator) addDomain() {
 	domain := g.System.addChild(Domain, g.newID())
 	domain.Disabled = oneInHundred(len(g.Domains))
-	g.Domains = append(g.Domains, domain)
+	g.numbers[domain], g.Domains = len(g.Domains), append(g.Domains, domain)
 
 	// lastAt[n] is the newest target with n projects on its path.
 	lastAt := []*Target{domain}
@@ -139,7 +141,7 @@ func (g *generator) addGrants() {
 
 // pickTarget stays in the actor's own domain nine times in ten.
 func (g *generator) pickTarget(actor *Actor, kind Kind) *Target {
-	domain := slices.Index(g.Domains, actor.Domain)
+	domain := g.numbers[actor.Domain]
 	if g.rng.IntN(10) == 0 {
 		domain = g.rng.IntN(len(g.Domains))
 	}

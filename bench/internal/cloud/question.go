@@ -38,19 +38,33 @@ func AllowedShare(questions []Question) float64 {
 	return float64(allowed) / float64(total)
 }
 
+// maxAsked is the most users that have tokens at one time.
+const maxAsked = 200_000
+
+// Asked returns the users that questions are about: all, or maxAsked spread evenly over them.
+func (c *Cloud) Asked() []*Actor {
+	stride := (len(c.Users) + maxAsked - 1) / maxAsked
+	asked := make([]*Actor, len(c.Users)/stride)
+	for i := range asked {
+		asked[i] = c.Users[i*stride+i%stride]
+	}
+	return asked
+}
+
 // Questions returns count questions of size targets each. No user is asked about twice
-// before all have been asked about once. As near to half of the decisions are allowed as
+// before all in Asked have been asked about once. As near to half of the decisions are allowed as
 // the users' grants permit, and the denied targets lie beside the user's grants where
 // enough do.
 func (c *Cloud) Questions(count, size int, seed uint64) []Question {
 	rng := rand.New(rand.NewPCG(seed, uint64(size)))
-	users := rng.Perm(len(c.Users))
+	asked := c.Asked()
+	users := rng.Perm(len(asked))
 	questions := make([]Question, count)
 	allowed := 0
 	for i := range questions {
 		// Users with many grants make up for those with few, but a batch always stays a mixture.
 		wanted := min(max((i+1)*size/2-allowed, size/4), size-size/4)
-		q := c.question(rng, c.Users[users[i%len(users)]], size, wanted)
+		q := c.question(rng, asked[users[i%len(users)]], size, wanted)
 		allowed += countAllowed(q.Checks, q.Operation.Needs)
 		questions[i] = q
 	}

@@ -164,14 +164,14 @@ func (p *Process) CPU() (time.Duration, error) {
 	return time.Duration(stat.CPUTime() * float64(time.Second)), p.explain(err)
 }
 
-// Resident returns the process's VmRSS in bytes.
-func (p *Process) Resident() (uint64, error) {
+// Resident returns the process's VmRSS and VmHWM, in bytes.
+func (p *Process) Resident() (now, peak uint64, _ error) {
 	self, err := procfs.NewProc(p.cmd.Process.Pid)
 	if err != nil {
-		return 0, p.explain(err)
+		return 0, 0, p.explain(err)
 	}
 	status, err := self.NewStatus()
-	return status.VmRSS, p.explain(err)
+	return status.VmRSS, status.VmHWM, p.explain(err)
 }
 
 // explain adds the process's name and the end of its log to an error.

@@ -60,11 +60,11 @@ func (r *Results) goals() []goal {
 		resident, records = float64(large.ResidentBytes)/1e6, float64(large.Records)
 	}
 	return slices.Concat([]goal{
-		rateGoal("Single checks, against the bare server", single, r.find(Bare, Single), 0.75),
+		rateGoal("Single checks, against the bare server", single, r.find(Bare, Single), 0.8),
 		rateGoal("Single checks, against the best cached peer", single, r.bestCachedPeer(Single), 2),
 		r.newTokenGoal(),
 		r.verificationCost(),
-		{name: "Batches of 1,000, server CPU a decision", value: batch.cpu(), limit: atMost(0.8, " µs")},
+		{name: "Batches of 1,000, server CPU a decision", value: batch.cpu(), limit: atMost(0.5, " µs")},
 		rateGoal("Batches of 1,000, against the best cached peer", batch, r.bestCachedPeer(Batch1000), 6),
 		latencyGoal("One connection, p50 against the bare server", latency.p50(), bareLatency.p50(), 1.4),
 		latencyGoal("One connection, p99 against the bare server", latency.p99(), bareLatency.p99(), 2),
@@ -72,6 +72,9 @@ func (r *Results) goals() []goal {
 		writeGoal("p99 with writes against quiet, saturated", r.find(Corbel, SingleWriting), single),
 		rateGoal("Large cloud, single checks", r.find(CorbelLarge, Single), single, 0.7),
 		rateGoal("Large cloud, batches of 1,000", r.find(CorbelLarge, Batch1000), batch, 0.5),
+		rateGoal("Huge cloud, single checks", r.find(CorbelHuge, Single), single, 0.5),
+		rateGoal("Huge cloud, batches of 1,000", r.find(CorbelHuge, Batch1000), batch, 0.5),
+		r.hugeMemoryGoal(),
 		{name: "Keystone by queries, one connection, p50", value: r.find(KeystoneQueries, Latency).p50(), limit: atMost(1000, " µs")},
 		rateGoal("Keystone by queries, single checks against OpenFGA", r.find(KeystoneQueries, Single), r.find(OpenFGA, Single), 2),
 		rateGoal("Keystone by queries, single checks against SpiceDB", r.find(KeystoneQueries, Single), r.find(SpiceDB, Single), 2),
@@ -83,6 +86,15 @@ func (r *Results) goals() []goal {
 		{name: "Large cloud, ready after a restart", value: ready, limit: atMost(5, " s")},
 		{name: "Large cloud, resident then", value: resident, limit: atMost(500, " MB")},
 	}, r.clusterGoals(), r.credentialGoals(), r.enforcementGoals(), r.evaluationGoals(), r.consoleGoals())
+}
+
+func (r *Results) hugeMemoryGoal() goal {
+	g := goal{name: "Huge cloud, most resident", value: math.NaN(), limit: atMost(4000, " MB")}
+	if huge := r.Huge; huge != nil {
+		g.value = float64(huge.PeakBytes) / 1e6
+		g.measured = fmt.Sprintf("%s records, applied in %.0f s; ready %.1f s after a restart", whole(float64(huge.Records)), huge.Apply.Seconds(), huge.Ready.Seconds())
+	}
+	return g
 }
 
 func (r *Results) bestCachedPeer(scenario Scenario) *Series {

@@ -10,7 +10,7 @@ import (
 	"github.com/dustin/go-humanize"
 )
 
-var sideBySide = []System{Corbel, CorbelNoIndex, KeystoneQueries, KeystoneIndex, CorbelLarge, CorbelHard, Voter, Replica, Bare, Memcached, OpenFGA, SpiceDB, OpenFGACached, SpiceDBCached}
+var sideBySide = []System{Corbel, CorbelNoIndex, KeystoneQueries, KeystoneIndex, CorbelLarge, CorbelHuge, CorbelHard, Voter, Replica, Bare, Memcached, OpenFGA, SpiceDB, OpenFGACached, SpiceDBCached}
 
 // Markdown returns the report.
 func (r *Results) Markdown() string {

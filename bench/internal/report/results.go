@@ -19,6 +19,7 @@ const (
 	KeystoneQueries  System = "Corbel on Keystone, by queries"
 	KeystoneIndex    System = "Corbel on Keystone, by index"
 	CorbelLarge      System = "Corbel, large cloud"
+	CorbelHuge       System = "Corbel, huge cloud"
 	CorbelHard       System = "Corbel, hard cloud"
 	GoClient         System = "Corbel, through the Go client"
 	GoClientUnlogged System = "Corbel, through the Go client with no log"
@@ -96,6 +97,8 @@ type Startup struct {
 	Records       int
 	Apply, Ready  time.Duration
 	ResidentBytes uint64
+	// PeakBytes is the most that was resident from the restart to the last round.
+	PeakBytes uint64
 }
 
 // Failover is what clients saw while leaders were killed.
@@ -125,8 +128,8 @@ type Results struct {
 	Series     []*Series
 	// Verify holds the time of one signature verification, in microseconds, for each round.
 	Verify []float64
-	// Large is nil unless the large cloud was loaded.
-	Large *Startup
+	// Large and Huge are nil unless those clouds were loaded.
+	Large, Huge *Startup
 	// Cluster is nil unless the cluster was measured.
 	Cluster *Cluster
 	// Evaluation is blank unless that was measured.

@@ -30,7 +30,7 @@ func (r *run) newDataset(name string, shape cloud.Shape) *dataset {
 // several times over.
 func (r *run) questions(data *dataset, size int) []cloud.Question {
 	if data.bySize[size] == nil {
-		count := len(data.cloud.Users)
+		count := len(data.cloud.Asked())
 		if size > 1 {
 			count = min(30*len(data.cloud.Projects), 600_000) / size
 		}
@@ -52,7 +52,7 @@ func (r *run) commonScenarios() []report.Scenario {
 	return slices.DeleteFunc(slices.Clone(scenarioOrder), func(s report.Scenario) bool { return !chosen[s] })
 }
 
-// scaleScenarios returns the chosen scenarios that the large and hard clouds have goals for.
+// scaleScenarios returns the chosen scenarios that the large, huge and hard clouds have goals for.
 func (r *run) scaleScenarios() []report.Scenario {
 	return slices.DeleteFunc(r.commonScenarios(), func(s report.Scenario) bool { return s != report.Single && s != report.Batch1000 })
 }

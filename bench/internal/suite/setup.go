@@ -46,9 +46,14 @@ func (r *run) setUp(ctx context.Context) (err error) {
 		return err
 	}
 	shape := baseShapes[r.Cloud]
-	// The large cloud goes first, so that nothing else is running while its load is timed.
+	// The large clouds go first, so that nothing else is running while their loads are timed.
 	if r.measures("large") {
-		if err := r.setUpLarge(ctx, r.newDataset("large", shape.Large())); err != nil {
+		if r.large, r.results.Large, err = r.setUpLarge(ctx, report.CorbelLarge, r.newDataset("large", shape.Large())); err != nil {
+			return err
+		}
+	}
+	if r.measures("huge") {
+		if r.huge, r.results.Huge, err = r.setUpLarge(ctx, report.CorbelHuge, r.newDataset("huge", shape.Large().Large())); err != nil {
 			return err
 		}
 	}
@@ -101,18 +106,25 @@ func (r *run) startCorbel(ctx context.Context, name string, data *dataset, flags
 	return corbel, nil
 }
 
-func (r *run) setUpLarge(ctx context.Context, data *dataset) error {
-	corbel, err := r.startCorbel(ctx, "large", data)
+func (r *run) setUpLarge(ctx context.Context, label report.System, data *dataset) (*system.Corbel, *report.Startup, error) {
+	corbel, err := r.startCorbel(ctx, data.name, data)
 	if err != nil {
-		return err
+		return nil, nil, err
 	}
 	startup := &report.Startup{Records: corbel.Records, Apply: corbel.ApplyTime}
 	if startup.Ready, startup.ResidentBytes, err = corbel.Restart(ctx); err != nil {
-		return err
+		return nil, nil, err
 	}
-	slog.Info("restarted", "system", "large", "ready", startup.Ready, "resident_bytes", startup.ResidentBytes)
-	r.large, r.results.Large = corbel, startup
-	return r.plan(ctx, entrant{name: report.CorbelLarge, system: corbel}, data, r.scaleScenarios())
+	slog.Info("restarted", "system", data.name, "ready", startup.Ready, "resident_bytes", startup.ResidentBytes)
+	return corbel, startup, r.plan(ctx, entrant{name: label, system: corbel}, data, r.scaleScenarios())
+}
+
+// measurePeak notes the most memory that the huge cloud took, from its restart through every round.
+func (r *run) measurePeak(context.Context) (err error) {
+	if r.huge != nil {
+		r.results.Huge.PeakBytes, err = r.huge.Peak()
+	}
+	return err
 }
 
 func (r *run) setUpVariant(ctx context.Context, label report.System, name string, data *dataset, scenarios []report.Scenario, flags ...string) error {

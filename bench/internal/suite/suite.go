@@ -22,7 +22,7 @@ import (
 
 // Options are the benchmark's flags.
 type Options struct {
-	Systems    []string `default:"${systems}" enum:"${systems}" help:"Systems to measure; large and hard are Corbel on those clouds, cluster is three voters and a replica, tenants is Corbel with workspaces, console is the pages of a large one, and evaluation is Corbel running their harnesses."`
+	Systems    []string `default:"${systems}" enum:"${systems},huge" help:"Systems to measure; large, huge and hard are Corbel on those clouds, cluster is three voters and a replica, tenants is Corbel with workspaces, console is the pages of a large one, and evaluation is Corbel running their harnesses."`
 	Scenarios  []string `default:"${scenarios}" enum:"${scenarios}" help:"Scenarios to run. Each brings in those it is compared with."`
 	Cloud      string   `default:"medium" enum:"small,medium" help:"Base cloud. With small, the large and hard clouds and the large tenancies shrink tenfold too."`
 	Rounds     int      `default:"5" help:"Rounds to take medians over."`
@@ -63,10 +63,11 @@ type run struct {
 	issuer *checkapi.Issuer
 	trials []*trial
 	base   *dataset
-	// dataplane is the replicas' program. It, cluster and large are set once they are needed.
+	// dataplane is the replicas' program. It, cluster, large and huge are set once they are needed.
 	dataplane string
 	cluster   *system.Cluster
 	large     *system.Corbel
+	huge      *system.Corbel
 	results   report.Results
 	// temporary lists the folders to remove once every process has stopped.
 	temporary []string
@@ -80,7 +81,7 @@ func Run(ctx context.Context, options Options) (results *report.Results, err err
 		disconnect()
 		err = errors.Join(err, r.cleanUp())
 	}()
-	for _, step := range []func(context.Context) error{r.findPrograms, r.makeWorkDir, r.setUp, r.setUpTenants, r.setUpListings, r.setUpConsole, r.measure, r.saveProfiles, r.measureEvaluation, r.measureCluster} {
+	for _, step := range []func(context.Context) error{r.findPrograms, r.makeWorkDir, r.setUp, r.setUpTenants, r.setUpListings, r.setUpConsole, r.measure, r.measurePeak, r.saveProfiles, r.measureEvaluation, r.measureCluster} {
 		if err := step(ctx); err != nil {
 			return nil, err
 		}

@@ -2,10 +2,8 @@ package system
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"io"
-	"os"
 	"path"
 	"path/filepath"
 	"slices"
@@ -63,12 +61,13 @@ func (s *Corbel) hold(ctx context.Context, c *cloud.Cloud) (err error) {
 	if s.caller, err = s.endpointFor(ctx, checkapi.CallerID); err != nil {
 		return err
 	}
-	tokens, err := s.config.Issuer.Tokens(c.Users)
+	users := c.Asked()
+	tokens, err := s.config.Issuer.Tokens(users)
 	if err != nil {
 		return err
 	}
 	s.cloud, s.tokens = c, make(map[*cloud.Actor]string, len(tokens))
-	for i, user := range c.Users {
+	for i, user := range users {
 		s.tokens[user] = tokens[i]
 	}
 	return nil
@@ -100,8 +99,14 @@ func (s *Corbel) Restart(ctx context.Context) (ready time.Duration, resident uin
 	if ready, err = s.start(ctx); err != nil {
 		return 0, 0, err
 	}
-	resident, err = s.process.Resident()
+	resident, _, err = s.process.Resident()
 	return ready, resident, err
+}
+
+// Peak returns the most bytes that the server has had resident since it last started.
+func (s *Corbel) Peak() (uint64, error) {
+	_, peak, err := s.process.Resident()
+	return peak, err
 }
 
 // Prepare asks every question once and verifies the replies in full, which also shows the
@@ -188,22 +193,6 @@ func (s *Corbel) command(words []string, args ...string) proc.Command {
 		Program: s.config.Program,
 		Args:    slices.Concat(words, []string{"--data", s.path("")}, args),
 	}
-}
-
-func (s *Corbel) apply(ctx context.Context, state func(io.Writer) (int, error)) error {
-	file, err := os.Create(s.path(".jsonl"))
-	if err != nil {
-		return err
-	}
-	s.Records, err = state(file)
-	// Sync, so that the server's own syncs do not wait behind this file.
-	if err := errors.Join(err, file.Sync(), file.Close()); err != nil {
-		return err
-	}
-	start := time.Now()
-	err = s.group.Run(ctx, s.command([]string{"apply"}, file.Name()))
-	s.ApplyTime = time.Since(start)
-	return err
 }
 
 // issue has the server issue an SVID, and returns the folder that holds it.
