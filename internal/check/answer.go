@@ -6,7 +6,6 @@ import (
 	"time"
 
 	"github.com/go-json-experiment/json"
-	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/corbel-iam/corbel/internal/decide"
 	"github.com/corbel-iam/corbel/internal/explain"
@@ -27,26 +26,15 @@ type answer struct {
 	allowed, denied int
 	// unbounded names the inputs whose age is not known.
 	unbounded []string
+	// said is the last question answered at each likeness.
+	said []said
 }
 
-// appendEscaped appends s as the inside of a JSON string.
-func appendEscaped(b []byte, s string) []byte {
-	for i := range len(s) {
-		if !plain[s[i]] {
-			quoted, _ := jsontext.AppendQuote(nil, s) // invalid UTF-8 is replaced
-			return append(b, quoted[1:len(quoted)-1]...)
-		}
-	}
-	return append(b, s...)
+// said is some operations, and where in the reply their results stand.
+type said struct {
+	span       span
+	start, end int
 }
-
-// plain marks the bytes that JSON never needs escaped or checked.
-var plain = func() (table [256]bool) {
-	for c := ' '; c < 0x7f; c++ {
-		table[c] = c != '"' && c != '\\'
-	}
-	return table
-}()
 
 func appendTarget(b []byte, t iam.Target) []byte {
 	return appendEscaped(append(b, t.Kind.Prefix()...), t.ID)
@@ -63,6 +51,7 @@ func closeList(b []byte, closer byte) []byte {
 // write decides every question, at its standing. explainer may be nil.
 func (a *answer) write(r *request, e *decide.Evaluator, explainer *explain.Explainer, standings []decide.Standing, version []byte, lag time.Duration) error {
 	a.line.beginDecisions(version)
+	a.said = a.said[:0]
 	if a.reply = append(a.reply, '{'); r.batch {
 		a.reply = append(a.reply, `"checks":[`...)
 	}
@@ -70,7 +59,7 @@ func (a *answer) write(r *request, e *decide.Evaluator, explainer *explain.Expla
 		if r.batch {
 			a.reply = append(a.reply, '{')
 		}
-		if a.question(e, standings[i], target, r.operationsOf(i)); explainer != nil {
+		if a.question(e, standings[i], target, r.operationsOf(i), r.spans[i]); explainer != nil {
 			if err := a.explain(explainer, standings[i], r.operationsOf(i)); err != nil {
 				return err
 			}
@@ -107,7 +96,29 @@ func (a *answer) note(d decide.Decision, operation string, target iam.Target) []
 	return a.line.add(outcome, target)
 }
 
-func (a *answer) question(e *decide.Evaluator, at decide.Standing, target iam.Target, operations []string) {
+// question answers one question. Most in a page come out as an earlier one did, and their text is copied.
+func (a *answer) question(e *decide.Evaluator, at decide.Standing, target iam.Target, operations []string, asked span) {
+	likeness, known := e.Likeness(at)
+	if !known || len(operations) == 0 {
+		a.results(e, at, target, operations)
+		return
+	}
+	for len(a.said) <= likeness {
+		a.said = append(a.said, said{})
+	}
+	if before := a.said[likeness]; before.span == asked {
+		for _, operation := range operations {
+			a.note(e.Decide(at, operation), operation, target)
+		}
+		a.reply = append(a.reply, a.reply[before.start:before.end]...)
+		return
+	}
+	start := len(a.reply)
+	a.results(e, at, target, operations)
+	a.said[likeness] = said{asked, start, len(a.reply)}
+}
+
+func (a *answer) results(e *decide.Evaluator, at decide.Standing, target iam.Target, operations []string) {
 	reply := a.reply
 	reply = append(reply, `"results":{`...)
 	for _, operation := range operations {

@@ -42,7 +42,8 @@ type request struct {
 	operations []string
 }
 
-type span struct{ first, end int }
+// A span's weight is the decisions that it counts as.
+type span struct{ first, end, weight int32 }
 
 func (r *request) operationsOf(question int) []string {
 	return r.operations[r.spans[question].first:r.spans[question].end]
@@ -55,6 +56,7 @@ func (r *request) operationsOf(question int) []string {
 type parser struct {
 	request
 	dec       jx.Decoder
+	page      page
 	decisions int
 	err       error
 }
@@ -74,6 +76,13 @@ type question struct {
 }
 
 func (p *parser) parse(body []byte, inspect bool) error {
+	if p.page.fold(body) && p.parseWhole(p.page.folded, inspect) == nil && p.unfold() {
+		return nil
+	}
+	return p.parseWhole(body, inspect)
+}
+
+func (p *parser) parseWhole(body []byte, inspect bool) error {
 	p.request = request{targets: p.targets[:0], spans: p.spans[:0], operations: p.operations[:0]}
 	p.decisions, p.err = 0, nil
 	p.dec.ResetBytes(body)
@@ -292,16 +301,21 @@ func (p *parser) questionMember(q *question, member string) {
 		p.check(p.dec.Null())
 		return
 	}
-	q.first = len(p.operations)
+	q.first = int32(len(p.operations))
 	for list := p.list(member); p.more(&list); {
 		p.operations = append(p.operations, p.string("an operation"))
-		p.count()
+		p.count(q)
 	}
 	// Results are keyed by operation, so one that is asked twice is answered once.
 	if asked := p.operations[q.first:]; len(asked) > 1 {
-		p.operations = p.operations[:q.first+len(distinct(asked))]
+		p.operations = p.operations[:int(q.first)+len(distinct(asked))]
 	}
-	q.end = len(p.operations)
+	// A check that asks what the one before did shares its span, by which answers are told alike.
+	if n := len(p.spans); n > 0 && slices.Equal(p.operations[q.first:], p.operationsOf(n-1)) {
+		p.operations, q.first, q.end = p.operations[:q.first], p.spans[n-1].first, p.spans[n-1].end
+	} else {
+		q.end = int32(len(p.operations))
+	}
 }
 
 // distinct drops repeats in place, and keeps the order.
@@ -323,7 +337,8 @@ func distinct(names []string) []string {
 	return kept
 }
 
-func (p *parser) count() {
+func (p *parser) count(q *question) {
+	q.weight++
 	if p.decisions++; p.decisions > MaxDecisions {
 		p.fail(ErrTooManyDecisions)
 	}
@@ -334,7 +349,7 @@ func (p *parser) add(q question) {
 		p.bad(`a target is required: {"project_id":ID}, {"domain_id":ID} or {"system":"all"}`)
 	}
 	if q.first == q.end {
-		p.count()
+		p.count(&q)
 	}
 	p.targets, p.spans = append(p.targets, q.target), append(p.spans, q.span)
 }

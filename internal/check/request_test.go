@@ -114,3 +114,65 @@ func FuzzLogLine(f *testing.F) {
 		}
 	})
 }
+
+// pageOf returns a batch of n checks, each made by putting its number in a format.
+func pageOf(format string, n int) string {
+	checks := make([]string, n)
+	for i := range checks {
+		checks[i] = fmt.Sprintf(format, i)
+	}
+	return strings.Join(checks, ",")
+}
+
+// Folding changes neither what is read nor what is refused.
+func FuzzPage(f *testing.F) {
+	const plain = `{"target":{"project_id":"p%d"},"operations":["a"]}`
+	for _, format := range []string{
+		plain,
+		` { "operations" : ["a", "b", "a"], "target" : { "project_id" : "p%d" } }`,
+		`{"target":{"project_id":"p%d"}}`,
+		`{"target":{"project_id":"p%d"}},{"target":{"system":"all"},"operations":["b"]}`,
+		`{"target":{"system":"all"},"operations":["project_id","p%d"]}`,
+		`{"target":{"project_id":"\u0070%d"}}`,
+		`{"target":{"project_id":"é%d"}}`,
+	} {
+		f.Add(`{"subject":{"sub":"u"},"checks":[`, format, `]}`, uint16(60))
+	}
+	f.Add(`{"checks":[{"target":{"domain_id":"d"}},`, plain, `,{"target":{"project_id":"z"},"operations":["a","b"]},{"target":{"project_id":""}}],"subject":{}}`, uint16(60))
+	f.Add(`{"checks":[`, plain, `,{"target":{"project_id":"z"},"operations":["b"]}],"subject":{"act":{"project_id":"x"}}}`, uint16(60))
+	f.Add(`{"subject":{},"checks":[`+pageOf(`{"target":{"project_id":"q%d"},"operations":["b"]}`, 9)+`,`, plain, `,`+pageOf(`{"target":{"project_id":"r%d"}}`, 9)+`]}`, uint16(60))
+	f.Add(`{"target":{"system":"all"},"subject":{"act":[`, `{"project_id":"p%d"}`, `]}}`, uint16(90))
+	f.Add(`{"subject":{},"checks":[`, plain, `]}`, uint16(MaxDecisions))
+	f.Add(`{"subject":{},"checks":[`, plain, `]}`, uint16(MaxDecisions+1))
+	f.Add(`{"subject":{},"checks":[`, `{"target":{"project_id":"p%d"},"operations":["a","a"]}`, `]}`, uint16(MaxDecisions/2+1))
+	f.Fuzz(func(t *testing.T, before, format, after string, n uint16) {
+		if len(format)*int(n) > MaxBodyBytes {
+			return
+		}
+		body := []byte(before + pageOf(format, int(n)) + after)
+		var folded, whole parser
+		got, want := folded.parse(body, false), whole.parseWhole(body, false)
+		if fmt.Sprint(got) != fmt.Sprint(want) {
+			t.Fatalf("got %v, want %v", got, want)
+		} else if want != nil {
+			return
+		}
+		if folded.decisions != whole.decisions || !slices.Equal(folded.targets, whole.targets) || string(testkit.JSON(folded.claims)) != string(testkit.JSON(whole.claims)) {
+			t.Fatalf("got %+v, want %+v", folded.request, whole.request)
+		}
+		for i := range whole.targets {
+			if !slices.Equal(folded.operationsOf(i), whole.operationsOf(i)) {
+				t.Fatalf("check %d asks %q, want %q", i, folded.operationsOf(i), whole.operationsOf(i))
+			}
+		}
+	})
+}
+
+func TestEachRunOfAPageIsReadAsThreeChecks(t *testing.T) {
+	var p parser
+	run := pageOf(`{"target": {"project_id": "p%d"}, "operations": ["a"]}`, 100)
+	testkit.OK(t, p.parse([]byte(`{"subject":{},"checks":[`+run+`,{"target":{"domain_id":"d"}},`+run+`]}`), false))
+	if len(p.targets) != 201 || len(p.page.targets) > 8 {
+		t.Errorf("got %d targets from %d checks", len(p.targets), len(p.page.targets))
+	}
+}

@@ -54,7 +54,7 @@ type Evaluator struct {
 	delegated map[*Role]bool
 	limits    limits
 
-	memo   memo
+	memo   Memo[Standing]
 	visits []visit
 	held   []held
 
@@ -121,7 +121,7 @@ func (e *Evaluator) Begin(g Graph, subject Subject, bounds iam.TargetSet, now ia
 // Locate returns the standing at each target. The slice is valid until the next call.
 func (e *Evaluator) Locate(targets ...iam.Target) []Standing {
 	if e.standings = e.standings[:0]; len(e.visits) == 1 {
-		e.memo.reset(32 + 3*len(targets))
+		e.memo.Reset(15 + 2*len(targets))
 	}
 	// A block's grants are gathered while Find has left them in the CPU's cache.
 	for block := range slices.Chunk(targets, Block) {
@@ -145,7 +145,7 @@ func (e *Evaluator) Locate(targets ...iam.Target) []Standing {
 func (e *Evaluator) InBounds(s Standing) bool { return e.visits[s].inBounds }
 
 func (e *Evaluator) visit(node Node) Standing {
-	if s := e.memo.slot(node).standing; s != nowhere {
+	if s := e.memo.Get(node); s != nowhere {
 		return s
 	}
 	place := e.graph.Place(node)
@@ -159,7 +159,7 @@ func (e *Evaluator) visit(node Node) Standing {
 	v.unmet = e.limits.at(v.target, v.unmet)
 	s := Standing(len(e.visits))
 	e.visits = append(e.visits, v)
-	e.memo.put(node, s)
+	e.memo.Put(node, s)
 	return s
 }
 
@@ -200,6 +200,10 @@ func (e *Evaluator) shut(s Standing) Reason {
 	}
 	return ""
 }
+
+// Likeness returns a small number that standings share only if every decision,
+// and the roles, are the same at them. Where it returns false, nothing is known.
+func (e *Evaluator) Likeness(s Standing) (int, bool) { return int(e.visits[s].here), e.shut(s) == "" }
 
 // Decide answers for one operation, by its name or an alias.
 func (e *Evaluator) Decide(s Standing, name string) Decision {

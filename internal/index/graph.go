@@ -66,6 +66,12 @@ func (g *Graph) Lookup(a iam.Actor) (_ decide.Actor, domainID string) {
 	return decide.Nobody, ""
 }
 
+// DomainOf returns the domain in a group's record, or "" if it has none.
+func (g *Graph) DomainOf(group decide.Actor) string {
+	found := &g.groups.rows.at(uint32(group &^ groupBit)).value
+	return g.domainID(found.domain, found.exists)
+}
+
 func (g *Graph) domainID(domain decide.Node, exists bool) string {
 	if !exists {
 		return ""

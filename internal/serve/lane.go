@@ -136,11 +136,18 @@ func (l *lane) send(reply check.Reply) error {
 	first := min(len(reply.Body), tlsRecord-len(out))
 	out = append(out, reply.Body[:first]...)
 	l.out = out
-	_, err := l.conn.Write(out)
-	if err == nil && first < len(reply.Body) {
-		_, err = l.conn.Write(reply.Body[first:])
+	if first == len(reply.Body) {
+		_, err := l.conn.Write(out)
+		return err
 	}
-	return err
+	under, _ := l.conn.NetConn().(*corkable)
+	return under.corked(func() error {
+		_, err := l.conn.Write(out)
+		if err == nil {
+			_, err = l.conn.Write(reply.Body[first:])
+		}
+		return err
+	})
 }
 
 // handedOver is a connection with what the lane has read ahead.

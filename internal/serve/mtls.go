@@ -74,7 +74,7 @@ func (m *mtlsServer) accept() {
 			continue
 		}
 		m.open.Go(func() {
-			secure := tls.Server(conn, m.config)
+			secure := tls.Server(&corkable{Conn: conn}, m.config)
 			if rest := m.greet(secure); rest == nil || !m.hand(accepted{conn: rest}) {
 				_ = secure.Close() // the client may have gone already
 			}

@@ -1,7 +1,6 @@
 package join
 
 import (
-	"slices"
 	"time"
 
 	"github.com/corbel-iam/corbel/internal/decide"
@@ -39,22 +38,22 @@ type Graph struct {
 	userDomain string
 	userRoute  *iam.Route
 	// inRaft and inKeystone are the actors by each layer's handles.
-	inRaft, inKeystone decide.Actors
+	inRaft, inKeystone holders
 
 	places []place
-	nodes  map[placeKey]decide.Node
+	// byRecord and byRow find a place by its node in the layer that holds it: Raft's, or Keystone's.
+	byRecord, byRow decide.Memo[decide.Node]
 
 	// Scratch space.
-	room        int // the most targets that nodes has held
 	block       []decide.Node
 	target      [1]iam.Target
 	node        [1]decide.Node
-	handles     []decide.Actor
 	memberships []decide.Membership
 	grants      []decide.Grant
 }
 
 type actor struct {
+	// Actor is left blank for a group of Keystone's, since few requests need its id.
 	iam.Actor
 	raft, keystone decide.Actor
 	until          iam.Instant
@@ -68,12 +67,8 @@ func (g *Graph) reset(state source.State, routing *source.Routing, sub string, t
 	user.raft, g.userDomain = state.Lookup(user.Actor)
 	g.actors, g.userRoute = append(g.actors[:0], user), routing.Of(g.userDomain)
 	g.routed = g.userRoute != nil
-	// A large map is slow to clear, so a single check would pay for the batch before it.
-	if g.nodes == nil || g.room > 64+8*targets {
-		g.nodes, g.room = make(map[placeKey]decide.Node), 0
-	}
-	clear(g.nodes)
-	g.room = max(g.room, targets)
+	g.byRecord.Reset(3)
+	g.byRow.Reset(7 + 2*targets)
 	g.places = append(g.places[:0], place{Place: decide.Place{Target: iam.System, Enabled: true}})
 }
 
@@ -163,8 +158,14 @@ func (g *Graph) identify() {
 	if g.known && g.userDomain != "" {
 		g.groupsFromRecords(route != nil && route.Identity != iam.InRaft)
 	}
-	g.gather(&g.inRaft, func(a actor) decide.Actor { return a.raft })
-	g.gather(&g.inKeystone, func(a actor) decide.Actor { return a.keystone })
+	g.inRaft.reset(g.actors[0].raft)
+	g.inKeystone.reset(g.actors[0].keystone)
+	for i := 1; i < len(g.actors); i++ {
+		g.inRaft.add(g.actors[i].raft, i)
+		g.inKeystone.add(g.actors[i].keystone, i)
+	}
+	g.inRaft.seal()
+	g.inKeystone.seal()
 }
 
 // routeOf returns the route of a domain that Keystone names, or nil if it is not served.
@@ -177,10 +178,15 @@ func (g *Graph) routeOf(domainID string) *iam.Route {
 
 func (g *Graph) groupsFromRows() {
 	g.memberships = g.keystone.Memberships(g.memberships[:0], g.actors[0].keystone)
+	var domain string // of the group before, which most share
+	routed := false
 	for _, m := range g.memberships {
-		group := actor{Actor: g.keystone.Actor(m.Group), raft: decide.Nobody, keystone: m.Group, until: m.ExpiresAt}
-		if handle, domain := g.Lookup(group.Actor); g.routing.Of(domain) != nil {
-			if _, rowDomain := g.keystone.Lookup(group.Actor); rowDomain == domain {
+		group := actor{raft: decide.Nobody, keystone: m.Group, until: m.ExpiresAt}
+		if rowDomain := g.keystone.DomainOf(m.Group); rowDomain != domain {
+			domain, routed = rowDomain, g.routing.Of(rowDomain) != nil
+		}
+		if routed {
+			if handle, recorded := g.Lookup(g.keystone.Actor(m.Group)); recorded == domain {
 				group.raft = handle
 			}
 		}
@@ -206,16 +212,6 @@ func (g *Graph) groupsFromRecords(ownOnly bool) {
 	}
 }
 
-func (g *Graph) gather(into *decide.Actors, handle func(actor) decide.Actor) {
-	g.handles = g.handles[:0]
-	for _, a := range g.actors[1:] {
-		if handle(a) != decide.Nobody {
-			g.handles = append(g.handles, handle(a))
-		}
-	}
-	into.Set(handle(g.actors[0]), g.handles)
-}
-
 // Policy implements decide.Graph.
 func (g *Graph) Policy() *decide.Policy {
 	if g.policy == nil {
@@ -229,14 +225,20 @@ func (g *Graph) User(id string) (decide.User, bool) { return g.user, g.known && 
 
 // Memberships implements decide.Graph.
 func (g *Graph) Memberships(dst []decide.Membership, _ decide.Actor) []decide.Membership {
-	for i, a := range g.actors[1:] {
-		dst = append(dst, decide.Membership{Group: decide.Actor(i + 1), ExpiresAt: a.until})
+	for i := 1; i < len(g.actors); i++ {
+		dst = append(dst, decide.Membership{Group: decide.Actor(i), ExpiresAt: g.actors[i].until})
 	}
 	return dst
 }
 
 // Actor returns the actor that a handle stands for.
-func (g *Graph) Actor(handle decide.Actor) iam.Actor { return g.actors[handle].Actor }
+func (g *Graph) Actor(handle decide.Actor) iam.Actor {
+	a := g.actors[handle]
+	if a.Kind == 0 {
+		return g.keystone.Actor(a.keystone)
+	}
+	return a.Actor
+}
 
 // Grants implements decide.Graph.
 func (g *Graph) Grants(dst []decide.Grant, on decide.Node, side iam.Reach, to *decide.Actors) []decide.Grant {
@@ -249,10 +251,10 @@ func (g *Graph) Grants(dst []decide.Grant, on decide.Node, side iam.Reach, to *d
 			}
 		}
 	}
-	if (p.route == nil || p.route.Assignments == iam.InRaft) && p.raft != decide.Missing {
-		g.grants = g.State.Grants(g.grants[:0], p.raft, side, &g.inRaft)
+	if (p.route == nil || p.route.Assignments == iam.InRaft) && p.raft != decide.Missing && !g.inRaft.empty() {
+		g.grants = g.State.Grants(g.grants[:0], p.raft, side, &g.inRaft.Actors)
 		for _, grant := range g.grants {
-			if grant.Actor = g.holder(func(a actor) bool { return a.raft == grant.Actor }); to.Has(grant.Actor) {
+			if grant.Actor = g.inRaft.holder(grant.Actor); to.Has(grant.Actor) {
 				dst = append(dst, grant)
 			}
 		}
@@ -261,18 +263,14 @@ func (g *Graph) Grants(dst []decide.Grant, on decide.Node, side iam.Reach, to *d
 		fromRows = g.keystone != nil && g.userRoute != nil && (g.routing.Rest != nil || g.userRoute.Assignments == iam.InKeystone)
 	}
 	if fromRows {
-		g.grants = g.keystone.Grants(g.grants[:0], p.keystone, side, &g.inKeystone)
+		g.grants = g.keystone.Grants(g.grants[:0], p.keystone, side, &g.inKeystone.Actors)
 		for _, grant := range g.grants {
-			if holder := g.holder(func(a actor) bool { return a.keystone == grant.Actor }); to.Has(holder) && grant.Right.Role != nil {
+			if holder := g.inKeystone.holder(grant.Actor); to.Has(holder) && grant.Right.Role != nil {
 				dst = append(dst, decide.Grant{Actor: holder, Right: g.policy.right(grant.Right.Role)})
 			}
 		}
 	}
 	return dst
-}
-
-func (g *Graph) holder(is func(actor) bool) decide.Actor {
-	return decide.Actor(slices.IndexFunc(g.actors, is))
 }
 
 // Revoked implements decide.Graph.

@@ -193,22 +193,23 @@ func (s *Stores) readStore(ctx context.Context, g *Graph, store *iam.Store, leas
 	if !positioned || !consistent {
 		g.unbound("assignment")
 	}
-	actors := make([]iam.Actor, len(g.actors))
-	for i, a := range g.actors {
-		actors[i] = a.Actor
+	var actors []iam.Actor
+	handles := make(map[iam.Actor]decide.Actor, len(g.actors))
+	for handle := range decide.Actor(len(g.actors)) {
+		// A group of Corbel's own has no place in another store.
+		a := g.Actor(handle)
+		if _, domain := g.Lookup(a); domain == "" || g.routing.Of(domain) != nil {
+			actors, handles[a] = append(actors, a), handle
+		}
 	}
-	// A group of Corbel's own has no place in another store.
-	actors = slices.DeleteFunc(actors, func(a iam.Actor) bool {
-		_, domain := g.Lookup(a)
-		return domain != "" && g.routing.Of(domain) == nil
-	})
 	grants, err := server.Grants(ctx, id, actors, consistent)
 	if g.tuples == nil {
 		g.tuples = make(map[tupleKey][]tuple)
 	}
 	for _, grant := range grants {
-		if right := g.State.Policy().Right(grant.RoleID, iam.Pattern{}); right.Role != nil && !iam.ReservedRole(right.Role.Role) {
-			key, holder := tupleKey{store.ID, grant.Target}, g.holder(func(a actor) bool { return a.Actor == grant.Actor })
+		holder, asked := handles[grant.Actor]
+		if right := g.State.Policy().Right(grant.RoleID, iam.Pattern{}); asked && right.Role != nil && !iam.ReservedRole(right.Role.Role) {
+			key := tupleKey{store.ID, grant.Target}
 			g.tuples[key] = append(g.tuples[key], tuple{decide.Grant{Actor: holder, Right: &right}, grant.Reach})
 		}
 	}

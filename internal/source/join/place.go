@@ -51,11 +51,6 @@ func (g *Graph) Find(dst []decide.Node, targets []iam.Target) []decide.Node {
 // Place implements decide.Graph.
 func (g *Graph) Place(n decide.Node) decide.Place { return g.places[n].Place }
 
-// placeKey is a place's node in the layer that holds it, with fromKeystone set if that is not Raft.
-type placeKey uint64
-
-const fromKeystone placeKey = 1 << 32
-
 func (g *Graph) find(t iam.Target) decide.Node {
 	if g.keystone == nil {
 		return g.resolve(t, decide.Missing, 0)
@@ -68,13 +63,12 @@ func (g *Graph) resolve(t iam.Target, row decide.Node, depth int) decide.Node {
 	if t.Kind == iam.SystemTarget {
 		return system
 	}
-	key := fromKeystone | placeKey(row)
-	if node, ok := g.nodes[key]; ok {
+	if node := g.byRow.Get(row); node != system {
 		return node
 	}
 	p := place{raft: g.findIn(g.State, t), keystone: row}
 	if p.raft != decide.Missing {
-		if node, ok := g.nodes[placeKey(p.raft)]; ok {
+		if node := g.byRecord.Get(p.raft); node != system {
 			return node
 		}
 		p.domain = domainAbove(g.State, p.raft)
@@ -86,13 +80,13 @@ func (g *Graph) resolve(t iam.Target, row decide.Node, depth int) decide.Node {
 		return decide.Missing
 	case fromRows:
 		p.Place = g.keystone.Place(row)
-		if parent, ok := g.nodes[fromKeystone|placeKey(p.Parent)]; ok {
+		if parent := g.byRow.Get(p.Parent); parent != system {
 			p.Parent = parent
 		} else {
 			p.Parent = g.resolve(g.keystone.Place(p.Parent).Target, p.Parent, depth+1)
 		}
 	default:
-		key, p.Place = placeKey(p.raft), g.State.Place(p.raft)
+		p.Place = g.State.Place(p.raft)
 		p.Parent = g.resolve(g.State.Place(p.Parent).Target, decide.Missing, depth+1)
 	}
 	// The index keeps a deleted project, as a disabled one just below the system.
@@ -111,6 +105,10 @@ func (g *Graph) resolve(t iam.Target, row decide.Node, depth int) decide.Node {
 		return decide.Missing
 	}
 	node := decide.Node(len(g.places))
-	g.nodes[key], g.places = node, append(g.places, p)
+	if g.places = append(g.places, p); fromRows {
+		g.byRow.Put(row, node)
+	} else {
+		g.byRecord.Put(p.raft, node)
+	}
 	return node
 }
