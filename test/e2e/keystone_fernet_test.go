@@ -21,7 +21,7 @@ func (o serviceAPI) oauthToken(admin, user, project, role string) (fernet, id st
 		if held != nil {
 			more += fmt.Sprintf(`,oauth_token=%q`, held.Get("oauth_token"))
 		}
-		return fmt.Sprintf(`OAuth oauth_consumer_key=%q,oauth_signature_method="PLAINTEXT",oauth_signature="%s%%26%s",oauth_version="1.0",oauth_nonce=%q,oauth_timestamp="%d"%s`,
+		return fmt.Sprintf(`OAuth oauth_consumer_key=%q,oauth_signature_method="PLAINTEXT",oauth_signature="%s%%26%s",oauth_version="1.0",oauth_nonce="%x",oauth_timestamp="%d"%s`,
 			consumer.ID, consumer.Secret, held.Get("oauth_token_secret"), rand.Text(), time.Now().Unix(), more)
 	}
 	obtain := func(path string, headers ...string) url.Values {
