@@ -90,6 +90,8 @@ type KeystoneRoot struct {
 	ProjectID string `json:"project_id,omitzero"`
 	// TrusteeID is a second user whose revocation ends it.
 	TrusteeID string `json:"trustee_id,omitzero"`
+	// Impersonation means that a service is to take the trustee for the trustor.
+	Impersonation bool `json:"impersonation,omitzero"`
 	// GroupIDs is the groups that a federated user is in for the life of the token.
 	GroupIDs []string `json:"group_ids,omitempty"`
 	// NotAdminProject is for a service's own rules: the cloud has an admin project, and this is another.

@@ -38,7 +38,7 @@ func (s *Server) doctor(c *route.Call, _ route.None) (findings []keystone.Findin
 		findings = append(findings, keystone.Finding{Level: keystone.Failed, Check: "this node has Keystone's database", Remedy: "start it with --keystone-database"})
 	case db != nil:
 		if !routing.Live() {
-			findings = append(findings, keystone.Finding{Level: keystone.Warning, Check: "a domain is routed to Keystone", Remedy: `apply {"kind":"store","id":"keystone","all_domains":true}`})
+			findings = append(findings, keystone.Finding{Level: keystone.Warning, Check: "a domain is routed to Keystone", Remedy: `apply {"kind":"store","id":"keystone","all_domains":true}; or, after an import, leave --keystone-database out`})
 		}
 		findings = append(findings, db.Examine(ctx, s.KeystoneStream)...)
 		_, err := stores.Age(db.Reached(), time.Now())

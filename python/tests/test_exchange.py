@@ -8,10 +8,12 @@ from types import SimpleNamespace
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from oslo_context.context import RequestContext
 
 from corbel_oslo import exchange
 from corbel_oslo.problem import Problem
 from corbel_oslo.refusal import Refusal
+from kinds import Connect, Token
 
 FERNET = "gAAAAA" + "A" * 100
 
@@ -25,7 +27,7 @@ class Endpoint:
 
     def __init__(self) -> None:
         self.now, self.asked, self.life, self.error = 0.0, 0, 900, ""
-        self.root: dict[str, bool] = {}
+        self.root: dict[str, bool | str] = {}
 
     def reply(self) -> tuple[int, dict[str, object]]:
         self.asked += 1
@@ -98,10 +100,24 @@ def test_the_last_of_a_fernet_tokens_life_takes_one_exchange(endpoint: Endpoint)
     assert endpoint.at(0).jwt == endpoint.at(99).jwt
 
 
-def test_the_admin_project_is_kept(endpoint: Endpoint) -> None:
-    assert endpoint.at(0).admin_project
-    endpoint.root = {"not_admin_project": True}
-    assert not endpoint.at(900).admin_project
+def test_a_service_sees_the_user_that_keystone_would_show(
+    endpoint: Endpoint, connect: Connect, token: Token, monkeypatch: pytest.MonkeyPatch
+) -> None:
+    service = connect(keystone_tokens="exchange", token_urls="http://127.0.0.1:1")
+    for root, seen in [
+        ({}, "milo True"),
+        ({"not_admin_project": True}, "milo False"),
+        ({"trustee_id": "heat"}, "heat True"),
+        ({"trustee_id": "heat", "impersonation": True}, "milo True"),
+    ]:
+        endpoint.root = root
+        exchanged = endpoint.at(endpoint.now + 900)._replace(jwt=token("milo"), version="")
+        with monkeypatch.context() as patch:
+            patch.setattr(exchange.Exchanger, "exchange", lambda *_, it=exchanged: it)
+            assert service.status("list", {"project_id": "web"}, FERNET, None) == 200
+            contexts: list[RequestContext] = []
+            service.handle(contexts.append, FERNET, None)
+        assert f"{contexts[0].user_id} {contexts[0].is_admin_project}" == seen
 
 
 _WORDS = st.sampled_from(["restrictions", "targets", "corbel", "keystone", "system", "project:web"])

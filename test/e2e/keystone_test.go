@@ -318,6 +318,7 @@ func TestRoutingKeepsTheStoresApart(t *testing.T) {
 		bo project:far member reader
 		loop project:far
 		ann project:top member reader`)
+	contains(t, s.run("", "check", "fed", "project:top"), "user fed\n", "project top (not in Raft)")
 	rejects("origin never changes", `{"kind":"store","id":"keystone","delete":true}`)
 	rejects("cannot move", `{"kind":"user","id":"fed","domain_id":"own"}`)
 	contains(t, s.run("", "explain", "bo", "project:leaf", "compute:servers:delete"), "crew", "dev")

@@ -76,12 +76,19 @@ enabled = false
 [resource]
 admin_project_name = admin
 admin_project_domain_name = Default
+[oslo_policy]
+policy_file = %[2]s/policy.yaml
 [identity]
 password_hash_rounds = 4
 [fernet_tokens]
 key_repository = %[2]s/fernet
 [fernet_receipts]
 key_repository = %[2]s/fernet
+`
+
+// The first rule ends as the docs advise, and the second lets a member lend roles by OAuth.
+const keystonePolicy = `"identity:validate_token": "rule:token_subject or trustee_id:%(target.token.user_id)s"
+"identity:authorize_request_token": "role:member"
 `
 
 const placementConf = `[placement_database]
@@ -131,6 +138,7 @@ func TestRealKeystoneAndPlacement(t *testing.T) {
 	dir, port := t.TempDir(), testkit.FreePort(t)
 	db := newCloudDB(t, func(url string) {
 		conf := writeIn(t, dir, "keystone.conf", fmt.Sprintf(keystoneConf, strings.Replace(url, "postgres:", "postgresql+psycopg2:", 1), dir))
+		writeIn(t, dir, "policy.yaml", keystonePolicy)
 		testkit.OK(t, os.Mkdir(filepath.Join(dir, "fernet"), 0o700))
 		for _, args := range [][]string{
 			{"db_sync"}, {"fernet_setup", "--keystone-user", fmt.Sprint(os.Getuid()), "--keystone-group", fmt.Sprint(os.Getgid())},
@@ -242,6 +250,7 @@ func TestRealKeystoneAndPlacement(t *testing.T) {
 		fmt.Sprintf(`"trustor_user_id":%q,"trustee_user_id":%q,"project_id":%q,"impersonation":true,"roles":[{"name":"reader"}]`, ada, cy, web)).ID)
 	trusted, mirrored := exchange(byCy), mirror.outside().exchange(byCy)
 	a.expect("allowed", trusted, "project:"+web, list)
+	contains(t, segment(trusted, 1), `"trustee_id":"`+cy+`","impersonation":true`)
 	keystone.call(200, admin, http.MethodPatch, "/users/"+cy, `{"user":{"password":"new"}}`)
 	ends(trusted)
 	a.expect("allowed", jwt, "project:"+web, list)

@@ -62,6 +62,8 @@ type Token struct {
 		ID      string `json:"id"`
 		Trustor Ref    `json:"trustor_user"`
 		Trustee Ref    `json:"trustee_user"`
+
+		Impersonation bool `json:"impersonation"`
 	} `json:"OS-TRUST:trust"`
 	ApplicationCredential *Ref `json:"application_credential"`
 	OAuth                 *struct {

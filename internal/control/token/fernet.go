@@ -86,7 +86,8 @@ func fernetRoot(t *cloud.Token, policy *decide.Policy) (Parent, error) {
 	if t.Trust != nil { // the roles are the trustor's, whether or not it is impersonated
 		chain.Sub, chain.Act = t.Trust.Trustor.ID, &iam.Act{Sub: t.Trust.Trustee.ID}
 		ids = append(ids, keystone.TrustPrefix+t.Trust.ID)
-		origin.TrusteeID, origin.GroupIDs = t.Trust.Trustee.ID, nil // those would be the trustee's
+		origin.TrusteeID, origin.Impersonation = t.Trust.Trustee.ID, t.Trust.Impersonation
+		origin.GroupIDs = nil // those would be the trustee's
 	}
 	if t.OAuth != nil {
 		ids = append(ids, keystone.AccessTokenPrefix+t.OAuth.AccessTokenID, keystone.ConsumerPrefix+t.OAuth.ConsumerID)

@@ -40,6 +40,8 @@ class Exchanged(NamedTuple):
     version: str
     # False if the cloud has an admin project, and the token is for another.
     admin_project: bool
+    # Whom a service sees in place of the trustor, if this is a trust with no impersonation.
+    trustee_id: str
 
 
 class _Kept(NamedTuple):
@@ -129,9 +131,11 @@ def _read(reply: Mapping[str, object]) -> tuple[Exchanged, int]:
         claims = json.loads(base64.urlsafe_b64decode(str(jwt).split(".")[1] + "=="))
         kind, _, name = claims["restrictions"]["targets"][0].partition(":")
         scope = {"system": SYSTEM, "domain": Target("domain_id", name), "project": Target("project_id", name)}[kind]
-        admin_project = "not_admin_project" not in claims["corbel"]["keystone"]
+        root = claims["corbel"]["keystone"]
+        admin_project = "not_admin_project" not in root
+        trustee_id = "" if root.get("impersonation") else str(root.get("trustee_id", ""))
     except (AttributeError, LookupError, TypeError, ValueError):
         scope = None
     if not isinstance(jwt, str) or not isinstance(life, int) or scope is None:
         raise Refusal(BAD_REPLY, "the token endpoint gave no scoped token")
-    return Exchanged(jwt, scope, json.dumps(reply.get("version")), admin_project), life
+    return Exchanged(jwt, scope, json.dumps(reply.get("version")), admin_project, trustee_id), life

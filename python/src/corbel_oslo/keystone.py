@@ -28,6 +28,8 @@ def _subject(token: access.AccessInfoV3) -> subject.Subject | None:
     """Keeps a delegation's bounds. Named by its user alone, it would have all that user's authority."""
     if not (token.trust_scoped or token.oauth_access_token_id or token.application_credential_id):
         return subject.asserted(token.user_id)
+    if not token.project_id:
+        return None
     # A trust's roles are the trustor's, whether or not it is impersonated.
     lender = token.trustor_user_id if token.trust_scoped else token.user_id
-    return subject.asserted_delegation(lender, token.project_id, token.role_ids) if token.project_id else None
+    return subject.asserted_delegation(token.user_id, lender, token.project_id, token.role_ids)

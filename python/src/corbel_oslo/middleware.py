@@ -72,6 +72,8 @@ class Middleware:
         token = exchanged.jwt if exchanged else presented
         if (who := subject.of_token(token)) is None:
             return None
+        if exchanged and exchanged.trustee_id:
+            who = subject.Subject(exchanged.trustee_id, who.json)
         try:
             scope = exchanged.scope if exchanged else parse_header(environ.get("HTTP_OPENSTACK_TARGET"))
         except ValueError as error:

@@ -44,7 +44,7 @@ def asserted(user_id: str) -> Subject:
     return Subject(user_id, json.dumps({"sub": user_id}))
 
 
-def asserted_delegation(user_id: str, project_id: str, role_ids: list[str]) -> Subject:
-    """Returns a user whom the service vouches for, held to some roles on one project."""
+def asserted_delegation(user_id: str, lender_id: str, project_id: str, role_ids: list[str]) -> Subject:
+    """Returns a user whom the service vouches for, held to some of the lender's roles on one project."""
     delegation = {"project_id": project_id, "role_ids": role_ids}
-    return Subject(user_id, json.dumps({"sub": user_id, "delegation_context": delegation}))
+    return Subject(user_id, json.dumps({"sub": lender_id, "delegation_context": delegation}))
