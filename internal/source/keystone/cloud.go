@@ -182,10 +182,11 @@ func (c *Cloud) project(row Row, keep bool) {
 	if !is {
 		c.put(&iam.Project{ID: id, Name: name, DomainID: domain, ParentID: parent, Disabled: disabled}, keep)
 	}
-	if set(c.domains, id, true, is); is && !was {
+	if set(c.domains, id, true, is); is != was {
 		for a := range c.assigned {
 			if a.target == id {
 				c.grant(a, iam.DomainTarget)
+				c.grant(a, iam.ProjectTarget)
 			}
 		}
 	}
@@ -255,11 +256,11 @@ func (c *Cloud) grant(a assignment, kind iam.TargetKind) {
 	r := c.assigned[a]
 	g := &iam.Grant{Actor: a.actor, RoleID: a.role, Target: iam.Target{Kind: kind, ID: a.target}, Reach: r[kind]}
 	switch {
-	case kind == iam.DomainTarget: // an inherited project row on a domain reaches its projects
+	case kind == iam.DomainTarget && c.domains[a.target]: // an inherited project row on a domain reaches its projects
 		g.Reach |= r[iam.ProjectTarget] & iam.Below
 	case kind == iam.SystemTarget: // inherited or not, it reaches only the system
 		g.Target, g.Reach = iam.System, min(g.Reach, iam.Self)
-	case c.domains[a.target]:
+	case kind == iam.ProjectTarget && c.domains[a.target]:
 		g.Reach = 0
 	}
 	c.put(g, g.Reach != 0)
