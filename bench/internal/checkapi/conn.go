@@ -52,6 +52,11 @@ func (id Identity) ServerTLS() *tls.Config {
 	return tlsconfig.MTLSServerConfig(id.svid, id.bundle, id.sameDomain())
 }
 
+// ClientTLS returns the settings for calling the trust domain over mutual TLS.
+func (id Identity) ClientTLS() *tls.Config {
+	return tlsconfig.MTLSClientConfig(id.svid, id.bundle, id.sameDomain())
+}
+
 // Conn is one HTTP/1.1 connection.
 type Conn struct {
 	out  io.Writer
@@ -63,7 +68,7 @@ type Conn struct {
 func (id Identity) Dial(ctx context.Context, addr string) (*Conn, error) {
 	dial := new(net.Dialer).DialContext
 	if id.svid != nil {
-		config := tlsconfig.MTLSClientConfig(id.svid, id.bundle, id.sameDomain())
+		config := id.ClientTLS()
 		config.NextProtos = []string{"http/1.1"}
 		config.DynamicRecordSizingDisabled = true
 		dial = (&tls.Dialer{Config: config}).DialContext

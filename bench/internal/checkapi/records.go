@@ -32,6 +32,7 @@ type record struct {
 	Enabled     *bool               `json:"enabled,omitempty"`
 	GroupID     string              `json:"group_id,omitempty"`
 	UserID      string              `json:"user_id,omitempty"`
+	Aliases     []string            `json:"aliases,omitempty"`
 	Implies     []string            `json:"implies,omitempty"`
 	Permissions []string            `json:"permissions,omitempty"`
 	Actor       string              `json:"actor,omitempty"`

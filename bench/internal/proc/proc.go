@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"github.com/prometheus/procfs"
+	"golang.org/x/sys/unix"
 )
 
 const (
@@ -156,12 +157,10 @@ func (p *Process) Kill() error {
 
 // CPU returns the user and system time that the process has used.
 func (p *Process) CPU() (time.Duration, error) {
-	self, err := procfs.NewProc(p.cmd.Process.Pid)
-	if err != nil {
-		return 0, p.explain(err)
-	}
-	stat, err := self.Stat()
-	return time.Duration(stat.CPUTime() * float64(time.Second)), p.explain(err)
+	// This is the clock that clock_getcpuclockid names. /proc counts only in steps of 10 ms.
+	var used unix.Timespec
+	err := unix.ClockGettime(int32(^p.cmd.Process.Pid<<3|2), &used)
+	return time.Duration(used.Nano()), p.explain(err)
 }
 
 // Resident returns the process's VmRSS in bytes.

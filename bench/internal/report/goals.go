@@ -82,7 +82,7 @@ func (r *Results) goals() []goal {
 		{name: "Large cloud, applied in", measured: whole(records) + " records", value: apply, limit: atMost(30, " s")},
 		{name: "Large cloud, ready after a restart", value: ready, limit: atMost(5, " s")},
 		{name: "Large cloud, resident then", value: resident, limit: atMost(500, " MB")},
-	}, r.clusterGoals(), r.credentialGoals(), r.enforcementGoals(), r.evaluationGoals(), r.consoleGoals())
+	}, r.clusterGoals(), r.credentialGoals(), r.enforcementGoals(), r.evaluationGoals(), r.consoleGoals(), r.growthGoals())
 }
 
 func (r *Results) bestCachedPeer(scenario Scenario) *Series {

@@ -30,6 +30,8 @@ func (r *Results) Markdown() string {
 		d.row(g.name, measured, result, bound, g.verdict())
 	}
 
+	r.growthTable(&d)
+
 	d.table("Side by side", "Decisions a second", "Single", "Batch of 50", "Batch of 1,000", "p50, one connection (µs)", "p99, one connection (µs)")
 	for _, system := range sideBySide {
 		if slices.ContainsFunc(r.Series, func(s *Series) bool { return s.System == system }) {

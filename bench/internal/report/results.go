@@ -131,6 +131,8 @@ type Results struct {
 	Cluster *Cluster
 	// Evaluation is blank unless that was measured.
 	Evaluation Evaluation
+	// Growth is empty unless the shapes were measured.
+	Growth []*Growth
 }
 
 // find returns a series, or an empty one if it was not measured. The figures of an empty

@@ -22,7 +22,7 @@ import (
 
 // Options are the benchmark's flags.
 type Options struct {
-	Systems    []string `default:"${systems}" enum:"${systems}" help:"Systems to measure; large and hard are Corbel on those clouds, cluster is three voters and a replica, tenants is Corbel with workspaces, console is the pages of a large one, and evaluation is Corbel running their harnesses."`
+	Systems    []string `default:"${systems}" enum:"${systems}" help:"Systems to measure; large and hard are Corbel on those clouds, cluster is three voters and a replica, tenants is Corbel with workspaces, console is the pages of a large one, shapes is each feature at two sizes, and evaluation is Corbel running their harnesses."`
 	Scenarios  []string `default:"${scenarios}" enum:"${scenarios}" help:"Scenarios to run. Each brings in those it is compared with."`
 	Cloud      string   `default:"medium" enum:"small,medium" help:"Base cloud. With small, the large and hard clouds and the large tenancies shrink tenfold too."`
 	Rounds     int      `default:"5" help:"Rounds to take medians over."`
@@ -37,7 +37,7 @@ type Options struct {
 
 // Choices fills the variables in the tags of Options.
 var Choices = map[string]string{
-	"systems":   "corbel,no-index,keystone,keystone-index,large,hard,cluster,tenants,evaluation,console,bare,memcached,openfga,spicedb",
+	"systems":   "corbel,no-index,keystone,keystone-index,large,hard,cluster,tenants,evaluation,console,shapes,bare,memcached,openfga,spicedb",
 	"scenarios": "single,batch50,batch1000,latency,new-tokens,writes,flood,go-client,exchange",
 }
 
@@ -80,7 +80,7 @@ func Run(ctx context.Context, options Options) (results *report.Results, err err
 		disconnect()
 		err = errors.Join(err, r.cleanUp())
 	}()
-	for _, step := range []func(context.Context) error{r.findPrograms, r.makeWorkDir, r.setUp, r.setUpTenants, r.setUpListings, r.setUpConsole, r.measure, r.saveProfiles, r.measureEvaluation, r.measureCluster} {
+	for _, step := range []func(context.Context) error{r.findPrograms, r.makeWorkDir, r.setUp, r.setUpTenants, r.setUpListings, r.setUpConsole, r.measure, r.saveProfiles, r.measureEvaluation, r.measureShapes, r.measureCluster} {
 		if err := step(ctx); err != nil {
 			return nil, err
 		}
