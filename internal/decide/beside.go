@@ -17,14 +17,22 @@ func (p *Policy) Beside(other *Policy) *Policy {
 	for _, role := range p.roles {
 		own[nameOf(role)] = role
 	}
-	joined := &Policy{operations: p.operations, byName: p.byName, roles: make(map[string]*Role), base: p, namesakes: make(map[*Role]*Role)}
+	var records []*iam.Role
 	for _, role := range other.roles {
 		if iam.ReservedRole(role.Role) {
 			continue
 		}
-		record, namesake := *role.Role, own[nameOf(role)]
-		if added := joined.add(&record); namesake != nil {
-			record.Permissions, joined.namesakes[namesake], joined.namesakes[added] = namesake.Permissions, added, namesake
+		record := *role.Role
+		if namesake := own[nameOf(role)]; namesake != nil {
+			record.Permissions = namesake.Permissions
+		}
+		records = append(records, &record)
+	}
+	joined := p.policy(records)
+	joined.base, joined.namesakes = p, make(map[*Role]*Role)
+	for _, added := range joined.roles {
+		if namesake := own[nameOf(added)]; namesake != nil {
+			joined.namesakes[namesake], joined.namesakes[added] = added, namesake
 		}
 	}
 	return joined

@@ -246,7 +246,7 @@ func (e *Evaluator) allowing(list int32, op *operation) int32 {
 
 func (r *Right) permits(op *operation) bool {
 	if r.Role != nil {
-		return r.Role.closure().has(op)
+		return r.Role.has(op)
 	}
 	return op.permittedBy(r.Permission)
 }
@@ -256,7 +256,7 @@ func (e *Evaluator) allowingDelegate(list int32, op *operation) int32 {
 	for ; list != none; list = e.held[list].outer {
 		role := e.held[list].right.Role
 		if role != nil && slices.ContainsFunc(role.closure().roles, func(r *Role) bool {
-			return e.delegated[r] && r.closure().has(op)
+			return e.delegated[r] && r.has(op)
 		}) {
 			break
 		}

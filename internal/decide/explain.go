@@ -201,8 +201,14 @@ func (e *Evaluator) Derive(right Right, name string) (roles []*Role, permission 
 		}
 	}
 	// A closure is in breadth-first order, so the first role to imply another is on a shortest way to it.
+	through := make(map[*Role]*Role)
+	for _, role := range slices.Backward(implied[:slices.Index(implied, last)]) {
+		for _, next := range role.implies {
+			through[next] = role
+		}
+	}
 	for roles = []*Role{last}; last != right.Role; roles = append(roles, last) {
-		last = implied[slices.IndexFunc(implied, func(r *Role) bool { return slices.Contains(r.Implies, last.ID) })]
+		last = through[last]
 	}
 	slices.Reverse(roles)
 	return roles, permission

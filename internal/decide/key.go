@@ -41,6 +41,6 @@ func (p *Policy) inScope(scopes []iam.Scope, op *operation) bool {
 		}
 		// A viewer looks after their own keys, but a key that reads changes nothing.
 		role := p.named(scope.Role.ID())[0]
-		return role != nil && role.closure().has(op) && (scope.Role != iam.Viewer || op.name != iam.OpKeysWrite)
+		return role != nil && role.has(op) && (scope.Role != iam.Viewer || op.name != iam.OpKeysWrite)
 	})
 }

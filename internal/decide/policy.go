@@ -1,8 +1,9 @@
 package decide
 
 import (
+	"iter"
+	"maps"
 	"slices"
-	"sync"
 
 	"github.com/corbel-iam/corbel/internal/iam"
 )
@@ -10,89 +11,85 @@ import (
 // Policy is the registered operations and the roles over them. It is
 // immutable and safe for concurrent use.
 type Policy struct {
-	operations []operation
-	byName     map[string]*operation // aliases too
-	roles      map[string]*Role
+	*registry
+	roles map[string]*Role
+	// listed has the id of each role that is in no domain, by its name.
+	listed map[string]string
 	// These are set by Beside.
 	base      *Policy
 	namesakes map[*Role]*Role
 }
 
-type operation struct {
-	name       iam.Pattern
-	aliases    []string
-	privileged bool
-	bit        int
-}
-
-// permittedBy is rule 4's reading of a permission.
-func (o *operation) permittedBy(permission iam.Pattern) bool {
-	if o.name.Service == iam.OwnService && permission.Service != iam.OwnService {
-		return false
-	}
-	if o.privileged {
-		return permission == o.name || permission == iam.Everything
-	}
-	return o.matches(permission)
-}
-
-// matches reports whether a pattern fits the name, or spells out an alias.
-func (o *operation) matches(p iam.Pattern) bool {
-	return p.Covers(o.name) || len(o.aliases) > 0 && p.Exact() && slices.Contains(o.aliases, p.String())
-}
-
-// Role is a role within a Policy.
-type Role struct {
-	*iam.Role
-	// closure is worked out on first use, so that a policy with many roles
-	// costs little to replace.
-	closure func() *closure
-}
-
-// own returns the permissions that a role has without those that it implies.
-func (r *Role) own() []iam.Pattern {
-	return slices.Concat(r.Permissions, iam.WorkspaceRoleOf(r.ID).Operations())
-}
-
-// closure is a role together with all that it implies.
-type closure struct {
-	roles   []*Role
-	names   []string // of the roles that are listed, sorted
-	permits []uint64 // a bit for each operation
-}
-
-func (c *closure) has(op *operation) bool { return c.permits[op.bit/64]&(1<<(op.bit%64)) != 0 }
-
 // NewPolicy compiles records, which the caller must not change afterwards.
 func NewPolicy(operations []*iam.Operation, roles []*iam.Role) *Policy {
-	p := &Policy{
-		operations: make([]operation, len(operations)),
-		byName:     make(map[string]*operation, len(operations)),
-		roles:      make(map[string]*Role, len(roles)),
-	}
+	compiled := make([]operation, len(operations))
 	for i, record := range operations {
-		p.operations[i] = operation{record.Name, record.Aliases, record.Privileged, i}
-		p.byName[record.Name.String()] = &p.operations[i]
-		for _, alias := range record.Aliases {
-			p.byName[alias] = &p.operations[i]
-		}
+		compiled[i] = operationOf(record)
 	}
-	for _, record := range roles {
-		p.add(record)
-	}
+	return newRegistry(compiled).policy(roles)
+}
+
+func (r *registry) policy(roles []*iam.Role) *Policy {
+	p := &Policy{registry: r, roles: make(map[string]*Role, len(roles)), listed: make(map[string]string, len(roles))}
+	p.add(roles)
 	return p
 }
 
-func (p *Policy) add(record *iam.Role) *Role {
-	role := &Role{Role: record}
-	role.closure = sync.OnceValue(func() *closure { return p.close(role) })
-	p.roles[record.ID] = role
-	return role
+func (p *Policy) add(records []*iam.Role) {
+	roles := make([]Role, len(records))
+	for i, record := range records {
+		roles[i].Role, roles[i].registry, p.roles[record.ID] = record, p.registry, &roles[i]
+		if record.DomainID == "" {
+			p.listed[record.Name] = record.ID
+		}
+	}
+	for i, record := range records {
+		for _, id := range record.Implies {
+			if implied := p.roles[id]; implied != nil {
+				implied.implied.Store(true)
+				roles[i].implies = append(roles[i].implies, implied)
+			}
+		}
+	}
 }
 
-// HasService reports whether any operation of a service is registered.
-func (p *Policy) HasService(service string) bool {
-	return slices.ContainsFunc(p.operations, func(op operation) bool { return op.name.Service == service })
+// With returns p after some changes to roles and operations, which leave no
+// reference dangling. It shares with p what they cannot affect.
+func (p *Policy) With(changes []iam.Change) *Policy {
+	operations, changed := make(map[iam.Pattern]*iam.Operation), make(map[string]bool)
+	var roles []*iam.Role
+	spreads := false
+	for _, c := range changes {
+		switch r := c.Record.(type) {
+		case *iam.Operation:
+			if operations[r.Name], spreads = r, true; c.Delete {
+				operations[r.Name] = nil
+			}
+		case *iam.Role:
+			old := p.roles[r.ID]
+			if changed[r.ID], spreads = true, spreads || old != nil && old.implied.Load(); !c.Delete {
+				roles = append(roles, r)
+			}
+		}
+	}
+	if spreads {
+		roles = slices.Grow(roles, len(p.roles))
+		for id, role := range p.roles {
+			if !changed[id] {
+				roles = append(roles, role.Role)
+			}
+		}
+		return p.with(operations).policy(roles)
+	}
+	next := &Policy{registry: p.registry, roles: maps.Clone(p.roles), listed: maps.Clone(p.listed)}
+	for id := range changed {
+		if old := p.roles[id]; old != nil && old.DomainID == "" {
+			delete(next.listed, old.Name)
+		}
+		delete(next.roles, id)
+	}
+	next.add(roles)
+	return next
 }
 
 // Right resolves what a grant gives.
@@ -100,43 +97,14 @@ func (p *Policy) Right(roleID string, permission iam.Pattern) Right {
 	return Right{p.roles[roleID], permission}
 }
 
-func (p *Policy) close(root *Role) *closure {
-	c := &closure{roles: []*Role{root}, permits: make([]uint64, (len(p.operations)+63)/64)}
-	seen := map[*Role]bool{root: true}
-	for i := 0; i < len(c.roles); i++ {
-		role := c.roles[i]
-		if role.DomainID == "" {
-			c.names = append(c.names, role.Name)
-		}
-		for _, permission := range role.own() {
-			p.permit(c, permission)
-		}
-		for _, id := range role.Implies {
-			if implied := p.roles[id]; implied != nil && !seen[implied] {
-				seen[implied] = true
-				c.roles = append(c.roles, implied)
-			}
-		}
-	}
-	slices.Sort(c.names)
-	return c
-}
+// Role returns the role with an id, or nil.
+func (p *Policy) Role(id string) *Role { return p.roles[id] }
 
-func (p *Policy) permit(c *closure, permission iam.Pattern) {
-	candidates := p.operations
-	if permission.Exact() {
-		op := p.byName[permission.String()]
-		if op == nil {
-			return
-		}
-		candidates = candidates[op.bit : op.bit+1]
-	}
-	for i := range candidates {
-		if op := &candidates[i]; op.permittedBy(permission) {
-			c.permits[op.bit/64] |= 1 << (op.bit % 64)
-		}
-	}
-}
+// Roles yields every role, in no order.
+func (p *Policy) Roles() iter.Seq[*Role] { return maps.Values(p.roles) }
+
+// Listed returns the id of the role that has a name and is in no domain, or "".
+func (p *Policy) Listed(name string) string { return p.listed[name] }
 
 // implied returns the roles that ids name and all that they imply.
 func (p *Policy) implied(ids []string) map[*Role]bool {

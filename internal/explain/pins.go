@@ -27,6 +27,8 @@ type Pins struct {
 
 	mu   sync.Mutex
 	kept map[string]*pin
+
+	notes notes
 }
 
 type pin struct {
@@ -45,9 +47,16 @@ func (ps *Pins) Read(version string, asOf time.Time, read func(w source.Walk, as
 	if err != nil {
 		return err
 	}
+	page := func(w source.Walk, asOf time.Time) (bool, error) {
+		lent := &noting{Walk: w, notes: &ps.notes}
+		more, err := read(lent, asOf)
+		if err = cmp.Or(w.Settle(), err); err == nil && lent.left != nil {
+			ps.notes.add(*lent.left)
+		}
+		return more, err
+	}
 	if version == "" || version == string(present.Version()) {
-		more, err := read(present, asOf)
-		if err = cmp.Or(present.Settle(), err); err != nil || !more {
+		if more, err := page(present, asOf); err != nil || !more {
 			return cmp.Or(present.Close(), err)
 		}
 		return ps.keep(present, asOf)
@@ -64,8 +73,8 @@ func (ps *Pins) Read(version string, asOf time.Time, read func(w source.Walk, as
 	if p.walk == nil {
 		return errUnpinned
 	}
-	_, err = read(p.walk, asOf)
-	return cmp.Or(p.walk.Settle(), err)
+	_, err = page(p.walk, asOf)
+	return err
 }
 
 func (ps *Pins) find(version string) (p *pin, asOf time.Time) {
@@ -98,6 +107,13 @@ func (ps *Pins) keep(w source.Walk, asOf time.Time) error {
 		}
 		_ = ps.release(oldest) // likewise
 	}
+	for _, p := range ps.kept {
+		// It may hold an index that has since been built anew.
+		if p.using.TryLock() {
+			_ = p.walk.Settle() // a failure stays, for its next page to report
+			p.using.Unlock()
+		}
+	}
 	p := &pin{asOf: asOf, walk: w}
 	p.expiry = time.AfterFunc(PinLife, func() {
 		ps.mu.Lock()
@@ -120,6 +136,7 @@ func (ps *Pins) release(version string) error {
 	p.expiry.Stop()
 	p.using.Lock()
 	defer p.using.Unlock()
+	ps.notes.forget(version)
 	w := p.walk
 	p.walk = nil
 	return w.Close()

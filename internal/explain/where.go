@@ -14,10 +14,10 @@ import (
 // operation: each before those below it, and siblings by ascending id.
 //
 // It descends from the system. Where the evaluator allows everything below a
-// place it takes every child, and elsewhere only the way to a landmark. So a page
+// place it takes every child, and elsewhere only the way to a landmark. So a listing
 // costs a look at the subject's own grants, and then what it lists.
 func (s Search) Where(subject decide.Subject) (Page, error) {
-	d := descent{Search: s, page: Page{limit: s.Limit}, ways: make(map[iam.Target][]iam.Target), mapped: make(map[iam.Target]bool)}
+	d := descent{Search: s, page: Page{limit: s.Limit}}
 	d.Begin(s.Walk, subject, s.Range, s.Now)
 	var resume []iam.Target
 	if s.After != "" {
@@ -28,8 +28,12 @@ func (s Search) Where(subject decide.Subject) (Page, error) {
 		}
 	}
 	if d.Live() && d.MayAsk(s.Operation) {
-		d.mapLandmarks()
+		listing := d.listing()
+		if d.ways = s.recall(listing).ways; d.ways == nil {
+			d.mapLandmarks()
+		}
 		d.visit(iam.System, resume)
+		s.leave(listing, d.page, note{ways: d.ways})
 	}
 	return d.page, nil
 }
@@ -37,13 +41,29 @@ func (s Search) Where(subject decide.Subject) (Page, error) {
 type descent struct {
 	Search
 	decide.Evaluator
-	page Page
-	// ways holds, for each place, the children that are landmarks or lie above one.
-	ways   map[iam.Target][]iam.Target
+	page   Page
+	ways   ways
 	mapped map[iam.Target]bool
 }
 
+// ways holds, for each place, the children that are landmarks or lie above one.
+type ways map[iam.Target][]iam.Target
+
+// listing names all that the landmarks depend on, beside the version.
+func (d *descent) listing() string {
+	var names []string
+	for _, target := range d.Named() {
+		names = append(names, target.String())
+	}
+	for _, actor := range d.Actors() {
+		names = append(names, d.Walk.Actor(actor).String())
+	}
+	slices.Sort(names)
+	return strings.Join(append(names, d.Operation), "\n")
+}
+
 func (d *descent) mapLandmarks() {
+	d.ways, d.mapped = make(ways), make(map[iam.Target]bool)
 	for _, target := range d.Named() {
 		d.mapWayTo(target)
 	}

@@ -25,6 +25,7 @@ type inquiry struct {
 	model   state
 	indexed decide.Graph
 	walk    source.Walk
+	pins    *explain.Pins
 	seen    map[string]int
 }
 
@@ -36,9 +37,22 @@ func (q inquiry) check(subject decide.Subject, target iam.Target, operation stri
 
 // pages follows a listing to its end, a few at a time.
 func (q inquiry) pages(s explain.Search, search func(explain.Search) (explain.Page, error), key func(explain.Found) string) (keys []string, _ error) {
-	for s.Walk, s.Now, s.Limit = q.walk, q.g.now, 1+q.g.IntN(3); ; q.seen["a further page"]++ {
-		page, err := search(s)
-		if testkit.OK(q, q.walk.Settle()); err != nil {
+	for s.Now, s.Limit = q.g.now, 1+q.g.IntN(3); ; q.seen["a further page"]++ {
+		var page explain.Page
+		read := func(w source.Walk, _ time.Time) (_ bool, err error) {
+			s.Walk = w
+			page, err = search(s)
+			return page.Next != "", err
+		}
+		// Only a page that comes through the pins has the note of the one before.
+		var err error
+		if q.g.oneIn(4) {
+			_, err = read(q.walk, time.Now())
+			testkit.OK(q, q.walk.Settle())
+		} else {
+			err = q.pins.Read("", time.Now(), read)
+		}
+		if err != nil {
 			return nil, err
 		}
 		if len(page.Found) > s.Limit || page.Next != "" && len(page.Found) < s.Limit {
@@ -186,13 +200,15 @@ func TestExplanationsAndListingsAgreeWithTheCheck(t *testing.T) {
 			written = written.apply(changes, g.now)
 			model := maps.Clone(written)
 			maps.Copy(model, builtIn())
-			q := inquiry{t, g, model, testkit.Must(sys.source.Open()), testkit.Must(sys.source.OpenWalk()), seen}
+			indexed, pins := testkit.Must(sys.source.Open()), &explain.Pins{Open: sys.source.OpenWalk}
+			testkit.OK(t, sys.source.SetIndexed(!g.oneIn(8)))
+			q := inquiry{t, g, model, indexed, testkit.Must(sys.source.OpenWalk()), pins, seen}
 			for range 20 {
 				q.who()
 				q.where()
 				q.explains()
 			}
-			testkit.OK(t, q.walk.Close())
+			testkit.OK(t, cmp.Or(q.walk.Close(), pins.Close(), sys.source.SetIndexed(true)))
 		}
 	})
 	t.Log(seen)

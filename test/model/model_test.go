@@ -53,6 +53,7 @@ func start(t *rapid.T, dir string) *system {
 
 func (s *system) write(batch *apply.Batch, now iam.Instant) error {
 	_, err := s.writer.Update(context.Background(), false, func(r store.Reader) (iter.Seq[store.Op], error) {
+		batch.PolicyOf = s.source.PolicyOf
 		plan, err := batch.Plan(r, now)
 		if err != nil {
 			return nil, err

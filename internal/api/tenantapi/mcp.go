@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"maps"
 	"net/http"
+	"strings"
 
 	"github.com/danielgtaylor/huma/v2"
 	"github.com/go-json-experiment/json"
@@ -121,12 +122,16 @@ const maxToolFileBytes = 1 << 20
 type toolFile struct {
 	Name string `json:"name"`
 	Text string `json:"text"`
+
+	written strings.Builder
 }
 
 func (f *toolFile) Write(p []byte) (int, error) {
-	if f.Text += string(p); len(f.Text) > maxToolFileBytes {
+	if f.written.Len()+len(p) > maxToolFileBytes {
 		return 0, problem.Newf(problem.TooLarge, "the file is over %d bytes, which is the limit for a tool: page through its list, or download it over HTTP", maxToolFileBytes)
 	}
+	f.written.Write(p)
+	f.Text = f.written.String()
 	return len(p), nil
 }
 

@@ -10,6 +10,7 @@ import (
 	"sync"
 
 	"github.com/corbel-iam/corbel/internal/cluster/store"
+	"github.com/corbel-iam/corbel/internal/decide"
 	"github.com/corbel-iam/corbel/internal/iam"
 	"github.com/corbel-iam/corbel/internal/problem"
 	"github.com/corbel-iam/corbel/internal/source/schema"
@@ -43,6 +44,8 @@ type item struct {
 type Batch struct {
 	// Actor is the user who writes, and ActorKey any API key that they use, for workspaces' audit trails.
 	Actor, ActorKey string
+	// PolicyOf, unless nil, spares Plan from reading every role and operation when it changes one.
+	PolicyOf func(store.Reader) (*decide.Policy, error)
 
 	// own means that Corbel made the records, and no operator.
 	own     bool

@@ -5,46 +5,73 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/corbel-iam/corbel/internal/cluster/store"
+	"github.com/corbel-iam/corbel/internal/decide"
 	"github.com/corbel-iam/corbel/internal/iam"
+	"github.com/corbel-iam/corbel/internal/source/raftsource"
 	"github.com/corbel-iam/corbel/internal/source/schema"
 )
+
+// checkCatalog holds the roles and operations that change against the stored
+// policy, which it returns, with the operation that ends its epoch. If none
+// changes it reads nothing.
+func (p *planner) checkCatalog(b *Batch) (*decide.Policy, store.Op) {
+	var keys []string
+	for _, c := range slices.Concat(p.ofKind(iam.KindOperation), p.ofKind(iam.KindRole)) {
+		if c.effective() {
+			keys = append(keys, c.key)
+		}
+	}
+	if keys == nil {
+		return nil, store.Op{}
+	}
+	policyOf := b.PolicyOf
+	if policyOf == nil {
+		policyOf = raftsource.CompilePolicy
+	}
+	stored, err := policyOf(p.stored)
+	roles, operations := puts[*iam.Role](p, iam.KindRole), puts[*iam.Operation](p, iam.KindOperation)
+	if p.fail(err); p.err == nil {
+		p.checkRoleNames(stored, roles)
+		p.checkImplication(stored, roles)
+		p.checkOperations(stored, operations)
+	}
+	return stored, schema.NextPolicyEpoch(p.stored, keys)
+}
 
 type placed[R iam.Record] struct {
 	record R
 	at     origin
 }
 
-// catalog returns every record of a kind as the batch would leave them: those
-// it does not change first, then the others as they were read, so that a clash
-// is put down to the later line. It returns nothing if the batch puts none.
-func catalog[R iam.Record](p *planner, kind iam.Kind) (all []placed[R]) {
-	changes := p.ofKind(kind)
-	if !slices.ContainsFunc(changes, func(c change) bool { return c.after != "" && c.effective() }) {
-		return nil
-	}
-	for key, value := range p.stored.Scan(schema.OfKind(kind)) {
-		if c := p.find(key); c == nil || !c.effective() {
-			all = append(all, placed[R]{record: decode[R](p, key, value)})
-		}
-	}
-	for _, c := range changes {
+// puts returns the records of a kind that are new or differ, as they were read,
+// so that a clash is put down to the later line.
+func puts[R iam.Record](p *planner, kind iam.Kind) (all []placed[R]) {
+	for _, c := range p.ofKind(kind) {
 		if c.after != "" && c.effective() {
 			all = append(all, placed[R]{decode[R](p, c.key, c.after), c.at})
 		}
-	}
-	if p.err != nil {
-		return nil
 	}
 	slices.SortStableFunc(all, func(x, y placed[R]) int { return x.at.compare(y.at) })
 	return all
 }
 
+// stays reports that the batch leaves a stored record as it is.
+func (p *planner) stays(record iam.Record) bool {
+	c := p.find(schema.Key(record))
+	return c == nil || !c.effective()
+}
+
 // checkOperations keeps each name and alias to one operation.
-func (p *planner) checkOperations() {
+func (p *planner) checkOperations(stored *decide.Policy, operations []placed[*iam.Operation]) {
 	owners := make(map[string]iam.Pattern)
-	for _, o := range catalog[*iam.Operation](p, iam.KindOperation) {
+	for _, o := range operations {
 		for _, name := range append([]string{o.record.Name.String()}, o.record.Aliases...) {
-			if owner, taken := owners[name]; taken && owner != o.record.Name {
+			owner, taken := owners[name]
+			if old, found := stored.Operation(name); !taken && found && p.stays(&old) {
+				owner, taken = old.Name, true
+			}
+			if taken && owner != o.record.Name {
 				p.faults.add(o.at, fmt.Errorf("operation %q: %q already names the operation %q", o.record.Name, name, owner))
 			}
 			owners[name] = o.record.Name
@@ -52,21 +79,30 @@ func (p *planner) checkOperations() {
 	}
 }
 
-// checkRoles keeps listed names unique, and implication free of cycles.
-func (p *planner) checkRoles() {
-	all := catalog[*iam.Role](p, iam.KindRole)
-	roles, owners := make(map[string]placed[*iam.Role], len(all)), make(map[string]string)
-	for _, r := range all {
-		roles[r.record.ID] = r
+// checkRoleNames keeps listed names unique.
+func (p *planner) checkRoleNames(stored *decide.Policy, roles []placed[*iam.Role]) {
+	owners := make(map[string]string)
+	for _, r := range roles {
 		if r.record.DomainID != "" {
 			continue
 		}
-		if owner, taken := owners[r.record.Name]; taken {
+		owner := owners[r.record.Name]
+		if old := stored.Listed(r.record.Name); owner == "" && old != "" && p.stays(&iam.Role{ID: old}) {
+			owner = old
+		}
+		if owner != "" {
 			p.faults.add(r.at, fmt.Errorf("role %q: the name %q belongs to the role %q", r.record.ID, r.record.Name, owner))
 		}
 		owners[r.record.Name] = r.record.ID
 	}
+}
 
+// checkImplication keeps it free of cycles. A new one must pass through a role that changes.
+func (p *planner) checkImplication(stored *decide.Policy, changed []placed[*iam.Role]) {
+	roles := make(map[string]placed[*iam.Role], len(changed))
+	for _, r := range changed {
+		roles[r.record.ID] = r
+	}
 	const done = -1
 	var path []string
 	position := make(map[string]int) // on the path, counted from one
@@ -75,17 +111,21 @@ func (p *planner) checkRoles() {
 		if at := position[id]; at > 0 {
 			p.roleCycle(roles, path[at-1:])
 		}
-		if position[id] != 0 || roles[id].record == nil {
+		role := roles[id].record
+		if old := stored.Role(id); role == nil && old != nil {
+			role = old.Role
+		}
+		if position[id] != 0 || role == nil {
 			return
 		}
 		path = append(path, id)
 		position[id] = len(path)
-		for _, implied := range roles[id].record.Implies {
+		for _, implied := range role.Implies {
 			visit(implied)
 		}
 		path, position[id] = path[:len(path)-1], done
 	}
-	for _, r := range all {
+	for _, r := range changed {
 		visit(r.record.ID)
 	}
 }

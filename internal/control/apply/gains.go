@@ -42,48 +42,64 @@ type Names struct {
 	Operations []string `json:"operations"`
 }
 
-func firstNames(all []string) Names {
-	return Names{len(all), slices.Clone(all[:min(len(all), maxNames)])}
-}
-
 // Access compares the policy that r reads, on which p was planned, with the
 // one that p would leave.
 func (p *Plan) Access(r store.Reader) (access Access, err error) {
-	view := &planner{stored: r, changes: p.changes}
-	touches := func(kind iam.Kind) bool {
-		return slices.ContainsFunc(view.ofKind(kind), func(c change) bool { return c.effective() })
-	}
-	if !touches(iam.KindOperation) && !touches(iam.KindRole) {
+	if p.policy == nil {
 		return access, nil
 	}
-	oldOperations, newOperations := sides[*iam.Operation](view, iam.KindOperation)
-	oldRoles, newRoles := sides[*iam.Role](view, iam.KindRole)
+	view := &planner{stored: r, changes: p.changes}
+	var changes []iam.Change
+	for _, c := range slices.Concat(view.ofKind(iam.KindOperation), view.ofKind(iam.KindRole)) {
+		if c.effective() {
+			change, err := schema.Change(c.key, c.after)
+			view.fail(err)
+			changes = append(changes, change)
+		}
+	}
 	var holders []Shift
-	if touches(iam.KindOperation) {
+	if slices.ContainsFunc(view.ofKind(iam.KindOperation), func(c change) bool { return c.effective() }) {
 		holders = view.lonePermissions()
 	}
 	if err := cmp.Or(r.Err(), view.err); err != nil {
 		return access, err
 	}
-	names := make(map[string]string)
-	for _, role := range slices.Concat(oldRoles, newRoles) {
-		names[role.ID] = role.Name
-	}
-	for id, name := range names {
-		holders = append(holders, Shift{RoleID: id, RoleName: name})
-	}
-
-	before, after := decide.NewPolicy(oldOperations, oldRoles), decide.NewPolicy(newOperations, newRoles)
-	for _, s := range holders {
-		s.Gains = firstNames(after.Gains(before, s.RoleID, s.Permission))
-		s.Loses = firstNames(before.Gains(after, s.RoleID, s.Permission))
-		if s.Gains.Count+s.Loses.Count > 0 {
-			access.Count++
-			i, _ := slices.BinarySearchFunc(access.Shifts, s, greatestFirst)
-			access.Shifts = slices.Insert(access.Shifts, i, s)[:min(access.Count, maxShifts)]
+	before, after := p.policy, p.policy.With(changes)
+	for role := range after.Roles() {
+		if role != before.Role(role.ID) {
+			holders = append(holders, Shift{RoleID: role.ID, RoleName: role.Name})
 		}
 	}
+	for role := range before.Roles() {
+		if after.Role(role.ID) == nil {
+			holders = append(holders, Shift{RoleID: role.ID, RoleName: role.Name})
+		}
+	}
+
+	gains, loses := after.GainsOver(before), before.GainsOver(after)
+	for _, s := range holders {
+		for range gains(s.RoleID, s.Permission) {
+			s.Gains.Count++
+		}
+		for range loses(s.RoleID, s.Permission) {
+			s.Loses.Count++
+		}
+		if s.Gains.Count+s.Loses.Count > 0 {
+			access.Shifts = append(access.Shifts, s)
+		}
+	}
+	slices.SortFunc(access.Shifts, greatestFirst)
+	access.Count, access.Shifts = len(access.Shifts), access.Shifts[:min(len(access.Shifts), maxShifts)]
+	for i := range access.Shifts {
+		s := &access.Shifts[i]
+		s.Gains.Operations, s.Loses.Operations = firstNames(gains, s), firstNames(loses, s)
+	}
 	return access, nil
+}
+
+func firstNames(of decide.Gains, s *Shift) []string {
+	all := slices.Sorted(of(s.RoleID, s.Permission))
+	return all[:min(len(all), maxNames)]
 }
 
 func greatestFirst(x, y Shift) int {
@@ -91,31 +107,18 @@ func greatestFirst(x, y Shift) int {
 		strings.Compare(x.RoleID, y.RoleID), strings.Compare(x.Permission.String(), y.Permission.String()))
 }
 
-// sides returns every record of a kind, before the write and after it.
-func sides[R iam.Record](p *planner, kind iam.Kind) (before, after []R) {
-	for key, value := range p.stored.Scan(schema.OfKind(kind)) {
-		record := decode[R](p, key, value)
-		if before = append(before, record); p.find(key) == nil {
-			after = append(after, record)
-		}
-	}
-	for _, c := range p.ofKind(kind) {
-		if c.after != "" {
-			after = append(after, decode[R](p, c.key, c.after))
-		}
-	}
-	return before, after
-}
-
 // lonePermissions counts, by permission, the stored grants that outlast the write.
 func (p *planner) lonePermissions() []Shift {
 	found := make(map[iam.Pattern]Shift)
 	for key, value := range p.stored.Scan(schema.OfKind(iam.KindGrant)) {
+		if schema.GivesRole(key) {
+			continue
+		}
 		grant := decode[*iam.Grant](p, key, value)
 		if p.err != nil {
 			return nil
 		}
-		if grant.RoleID == "" && p.after(key) != "" {
+		if p.after(key) != "" {
 			found[grant.Permission] = Shift{Permission: grant.Permission, Grants: found[grant.Permission].Grants + 1}
 		}
 	}

@@ -55,8 +55,7 @@ func (b *Batch) Plan(r store.Reader, now iam.Instant) (*Plan, error) {
 	plan := &Plan{changes: p.changes, links: p.link()}
 	if p.checkRevocations(); p.faults.count == 0 {
 		p.checkProjects()
-		p.checkRoles()
-		p.checkOperations()
+		plan.policy, plan.policyEpoch = p.checkCatalog(b)
 		p.checkIssuers()
 		p.checkPosture()
 		p.checkWorkspaces()

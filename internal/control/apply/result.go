@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/corbel-iam/corbel/internal/cluster/store"
+	"github.com/corbel-iam/corbel/internal/decide"
 	"github.com/corbel-iam/corbel/internal/iam"
 	"github.com/corbel-iam/corbel/internal/source/schema"
 )
@@ -29,6 +30,9 @@ type Plan struct {
 	// queued is operations, in order, whose keys lie between the records and the links.
 	queued []store.Op
 	links  map[string]*referent
+	// policy is the one that it changes, if it does, and policyEpoch what ends that one.
+	policy      *decide.Policy
+	policyEpoch store.Op
 }
 
 func (p *Plan) count() {
@@ -85,7 +89,11 @@ func (p *Plan) Ops() iter.Seq[store.Op] {
 			}
 		}
 		for _, epoch := range slices.Sorted(maps.Keys(epochs)) {
-			if !yield(schema.NewEpoch(epoch)) {
+			op := p.policyEpoch
+			if epoch != op.Key {
+				op = schema.NewEpoch(epoch)
+			}
+			if !yield(op) {
 				return
 			}
 		}

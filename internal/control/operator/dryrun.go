@@ -43,6 +43,7 @@ func (s *Service) DryRun(ctx context.Context, by svid.Peer, batch *apply.Batch) 
 			result.Counts, _, err = s.Cloud.Assign(ctx, write.Assignments, true)
 			return err
 		}
+		write.Batch.PolicyOf = s.Source.PolicyOf
 		plan, err := write.Batch.Plan(snap, iam.InstantOf(time.Now()))
 		if err != nil {
 			return err

@@ -4,6 +4,9 @@ import (
 	"context"
 	"iter"
 	"slices"
+	"strings"
+
+	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/corbel-iam/corbel/internal/audit"
 	"github.com/corbel-iam/corbel/internal/cluster/store"
@@ -83,7 +86,13 @@ func (s *Service) List(ctx context.Context, by svid.Peer, q Query) (page Page, e
 	}
 	err = s.view(ctx, by, iam.OpStateRead, func(snap *store.Snapshot) error {
 		page.Version = s.Source.Version(snap.Applied().Index)
+		// No record is indexed by name, but one whose JSON lacks it need not be decoded.
+		quoted, _ := jsontext.AppendQuote(nil, q.Name) // text that is not UTF-8 is no record's name
+		name := string(quoted)
 		for key, value := range q.candidates(snap, schema.OfKind(q.Kind).After(q.After)) {
+			if q.Name != "" && !strings.Contains(value, name) {
+				continue
+			}
 			record, err := schema.Decode(key, value)
 			refs, _ := schema.Refs(nil, key, value) // it fails only where Decode does
 			switch {
@@ -103,11 +112,18 @@ func (s *Service) List(ctx context.Context, by svid.Peer, q Query) (page Page, e
 }
 
 func (q Query) candidates(r store.Reader, span store.Range) iter.Seq2[string, string] {
-	if len(q.RefersTo) == 0 {
+	var linked []string
+	for _, key := range q.RefersTo {
+		var all bool
+		if span, all = schema.Narrow(span, key); !all {
+			linked = append(linked, key)
+		}
+	}
+	if linked == nil {
 		return r.Scan(span)
 	}
 	return func(yield func(key, value string) bool) {
-		for key := range schema.Referrers(r, q.RefersTo[0], span) {
+		for key := range schema.Referrers(r, linked[0], span) {
 			if value, _ := r.Get(key); !yield(key, value) {
 				return
 			}

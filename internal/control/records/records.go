@@ -58,7 +58,7 @@ func (w *Writer) Write(ctx context.Context, caller string, bulk bool, build Buil
 		if event.User, batch, err = build(r); err != nil || batch == nil {
 			return nil, err
 		}
-		batch.Actor = event.User
+		batch.Actor, batch.PolicyOf = event.User, w.Source.PolicyOf
 		plan, err := batch.Plan(r, iam.InstantOf(time.Now()))
 		if err != nil {
 			return nil, err

@@ -32,10 +32,33 @@ type catalogs struct {
 
 // at returns the catalog of the state that r reads.
 func (c *catalogs) at(r store.Reader) (catalog, error) {
-	policy, policyErr := c.policy.at(r, schema.PolicyEpoch, compilePolicy)
+	policy, policyErr := c.policyAt(r)
 	trust, trustErr := c.trust.at(r, schema.TrustEpoch, compileTrust)
 	return catalog{policy, trust}, cmp.Or(policyErr, trustErr)
 }
+
+func (c *catalogs) policyAt(r store.Reader) (*decide.Policy, error) {
+	return c.policy.at(r, schema.PolicyEpoch, func(r store.Reader) (*decide.Policy, error) {
+		epoch, _ := r.Get(schema.PolicyEpoch)
+		from, keys := schema.Epoch(epoch).Step()
+		before := c.policy.find(from)
+		if before == nil || keys == nil {
+			return CompilePolicy(r)
+		}
+		changes := make([]iam.Change, len(keys))
+		for i, key := range keys {
+			var err error
+			value, _ := r.Get(key)
+			if changes[i], err = schema.Change(key, value); err != nil {
+				return nil, err
+			}
+		}
+		return before.With(changes), r.Err()
+	})
+}
+
+// PolicyOf returns the policy of the state that r reads. Most often it reads one key.
+func (s *Source) PolicyOf(r store.Reader) (*decide.Policy, error) { return s.catalogs.policyAt(r) }
 
 // routingAt returns the routing of the state that r reads, or nil if it has none.
 func (c *catalogs) routingAt(r store.Reader) (*source.Routing, error) {
@@ -53,7 +76,8 @@ func compileRouting(r store.Reader) (*source.Routing, error) {
 	return source.NewRouting(stores, routes, mirror), cmp.Or(storeErr, mirrorErr, err)
 }
 
-func compilePolicy(r store.Reader) (*decide.Policy, error) {
+// CompilePolicy reads every role and operation.
+func CompilePolicy(r store.Reader) (*decide.Policy, error) {
 	operations, operationsErr := schema.All[*iam.Operation](r, schema.OfKind(iam.KindOperation))
 	roles, rolesErr := schema.All[*iam.Role](r, schema.OfKind(iam.KindRole))
 	return decide.NewPolicy(operations, roles), cmp.Or(operationsErr, rolesErr)
@@ -67,26 +91,42 @@ func compileTrust(r store.Reader) (*source.Trust, error) {
 	return trust, cmp.Or(ownErr, issuersErr, callersErr, err)
 }
 
-// compiled keeps a value for as long as the epoch it was made in stands.
+// compiled keeps what was made in the last few epochs, since readers of an older
+// snapshot take turns with those of the newest.
 type compiled[T any] struct {
-	mu    sync.Mutex
-	epoch string
-	value *T
+	mu   sync.Mutex
+	kept [3]struct {
+		epoch string
+		value *T
+	}
+}
+
+// find returns what was made in an epoch, or nil. The caller holds c.mu, as compile does.
+func (c *compiled[T]) find(epoch string) *T {
+	for _, k := range c.kept {
+		if k.epoch == epoch && k.value != nil {
+			return k.value
+		}
+	}
+	return nil
 }
 
 func (c *compiled[T]) at(r store.Reader, epochKey string, compile func(store.Reader) (*T, error)) (*T, error) {
-	epoch, _ := r.Get(epochKey)
+	stored, _ := r.Get(epochKey)
 	if err := r.Err(); err != nil {
 		return nil, err
 	}
+	epoch := schema.Epoch(stored).ID()
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if c.value == nil || c.epoch != epoch {
-		value, err := compile(r)
-		if err != nil {
-			return nil, err
-		}
-		c.epoch, c.value = epoch, value
+	if value := c.find(epoch); value != nil {
+		return value, nil
 	}
-	return c.value, nil
+	value, err := compile(r)
+	if err != nil {
+		return nil, err
+	}
+	copy(c.kept[1:], c.kept[:])
+	c.kept[0].epoch, c.kept[0].value = epoch, value
+	return value, nil
 }

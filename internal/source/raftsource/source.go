@@ -13,7 +13,6 @@ import (
 
 	"github.com/corbel-iam/corbel/internal/cluster"
 	"github.com/corbel-iam/corbel/internal/cluster/store"
-	"github.com/corbel-iam/corbel/internal/decide"
 	"github.com/corbel-iam/corbel/internal/iam"
 	"github.com/corbel-iam/corbel/internal/index"
 	"github.com/corbel-iam/corbel/internal/problem"
@@ -27,6 +26,7 @@ type Source struct {
 	catalogs catalogs
 
 	indexed atomic.Pointer[indexedView] // nil while the index is off
+	reloads atomic.Uint64               // counts the writes that had it built anew
 
 	mu      sync.Mutex // held while the index changes
 	builder *index.Builder
@@ -36,6 +36,12 @@ type Source struct {
 func New(node *cluster.Node) *Source {
 	s := &Source{store: node.Store(), node: node}
 	node.OnApply(s.follow)
+	node.OnApply(func(update store.Update) error {
+		if update.Reload {
+			s.reloads.Add(1)
+		}
+		return nil
+	})
 	return s
 }
 
@@ -89,10 +95,9 @@ func (s *Source) Open() (source.View, error) {
 // decided on it becomes a condition of the write.
 func (s *Source) Read(r store.Reader) (*Stored, error) {
 	catalog, err := s.catalogs.at(r)
-	return &Stored{
-		catalog: catalog, catalogs: &s.catalogs, reader: r, handle: make(map[iam.Actor]decide.Actor),
-		places: []decide.Place{{Target: iam.System, Enabled: true}}, nodes: map[iam.Target]decide.Node{iam.System: 0},
-	}, err
+	stored := &Stored{catalog: catalog, catalogs: &s.catalogs, reader: r}
+	stored.forget()
+	return stored, err
 }
 
 type storedView struct {

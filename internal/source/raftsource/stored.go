@@ -27,6 +27,12 @@ type Stored struct {
 // Err returns the first failed read. After one, no answer may be used.
 func (s *Stored) Err() error { return cmp.Or(s.reader.Err(), s.err) }
 
+// forget ends every handle.
+func (s *Stored) forget() {
+	s.places, s.nodes = []decide.Place{{Target: iam.System, Enabled: true}}, map[iam.Target]decide.Node{iam.System: 0}
+	s.actors, s.handle = nil, make(map[iam.Actor]decide.Actor)
+}
+
 // get reads the stored version of the record that r identifies.
 func get[R iam.Record](s *Stored, r R) (stored R, ok bool) {
 	key := schema.Key(r)

@@ -8,7 +8,6 @@
 package schema
 
 import (
-	"crypto/rand"
 	"errors"
 	"fmt"
 	"slices"
@@ -50,18 +49,6 @@ const (
 	linkSeparator = "\x01"
 )
 
-// The epochs change, to a value never used before, with every write to the
-// records they cover. What was compiled from those records is good while its
-// epoch stands.
-const (
-	PolicyEpoch  = "zpolicy"  // operations and roles
-	TrustEpoch   = "ztrust"   // issuers and callers
-	RoutingEpoch = "zrouting" // the store, routes and the mirror
-)
-
-// NewEpoch returns the operation that changes an epoch.
-func NewEpoch(epoch string) store.Op { return store.Op{Key: epoch, Value: rand.Text()} }
-
 // Other keys of the authorization group.
 const (
 	// Bundle is the built-in CA's roots in PEM, the one that signs first, and
@@ -86,19 +73,6 @@ func KindOf(key string) iam.Kind {
 		return ""
 	}
 	return iam.Kinds[key[0]-tagDomain[0]]
-}
-
-// EpochOf returns the epoch that covers key, or "".
-func EpochOf(key string) string {
-	switch key[:1] {
-	case tagOperation, tagRole:
-		return PolicyEpoch
-	case tagIssuer, tagCaller:
-		return TrustEpoch
-	case tagStore, tagRoute, tagMirror:
-		return RoutingEpoch
-	}
-	return ""
 }
 
 // TargetKey is the key of a domain or a project. The system has one too,
@@ -237,6 +211,12 @@ func parts(key string) (first, second, third string) {
 	first, rest, _ := strings.Cut(key[1:], separator)
 	second, third, _ = strings.Cut(rest, separator)
 	return first, second, third
+}
+
+// GivesRole reports whether the grant under key is of a role, and not of a lone permission.
+func GivesRole(key string) bool {
+	_, _, right := parts(key)
+	return strings.HasPrefix(right, tagRole)
 }
 
 func identifyGrant(key string) (iam.Record, error) {

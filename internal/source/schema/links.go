@@ -109,16 +109,31 @@ func MembershipsOf(userID string) store.Range {
 	return store.Prefix(tagMembership + tagUser + userID + separator)
 }
 
+// ownPrefix starts the keys of the records that refer to the one under key with no link, or is "".
+func ownPrefix(key string) string {
+	switch key[:1] {
+	case tagSystem, tagDomain, tagProject:
+		return tagGrant + key + separator
+	case tagUser:
+		return tagMembership + key + separator
+	}
+	return ""
+}
+
+// Narrow returns the part of span, which holds one kind, where records that refer
+// to the one under key can be, and whether all there do.
+func Narrow(span store.Range, key string) (_ store.Range, all bool) {
+	own := ownPrefix(key)
+	if own == "" || own[0] != span.Start[0] {
+		return span, false
+	}
+	return store.Range{Start: max(span.Start, own), End: min(span.End, store.Prefix(own).End)}, true
+}
+
 // Referrers yields, in order, the keys within span of the records that refer to
 // the one under key.
 func Referrers(r store.Reader, key string, span store.Range) iter.Seq[string] {
-	var own string
-	switch key[:1] {
-	case tagSystem, tagDomain, tagProject:
-		own = tagGrant + key + separator
-	case tagUser:
-		own = tagMembership + key + separator
-	}
+	own := ownPrefix(key)
 	return func(yield func(string) bool) {
 		links := func(start, end string) bool {
 			if start >= end {

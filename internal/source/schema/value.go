@@ -66,6 +66,16 @@ func decodeEdge(value string) (iam.Reach, iam.Instant, error) {
 	return iam.Reach(value[0]), iam.InstantOfMicros(micros), nil
 }
 
+// Change decodes what gives a key a value, or deletes it if that is empty.
+func Change(key, value string) (change iam.Change, err error) {
+	if change.Delete = value == ""; change.Delete {
+		change.Record, err = Identify(key)
+	} else {
+		change.Record, err = Decode(key, value)
+	}
+	return change, err
+}
+
 // DecodeAs is Decode for a key whose kind is known.
 func DecodeAs[R iam.Record](key, value string) (R, error) {
 	record, err := Decode(key, value)
