@@ -286,7 +286,8 @@ func (h *Handler) catchUp(ctx context.Context, x *exchange, path string) error {
 // passOn tries forwarding a request for which this node is behind. It returns err unless another node answers.
 func (h *Handler) passOn(ctx context.Context, x *exchange, path string, err error) error {
 	// No other node would know this one's own admin socket for what it is.
-	if problem.Is(err, problem.Behind) && x.forwardedBy == "" && !x.peer.Self {
+	// Nor could one answer a request that has no body, and asks by its headers.
+	if problem.Is(err, problem.Behind) && x.forwardedBy == "" && !x.peer.Self && x.body.Len() > 0 {
 		x.ticket.Done(x.now, 0)
 		inRaft, _ := x.minVersion.Split()
 		x.line.text = x.line.text[:0] // whatever was decided is no answer

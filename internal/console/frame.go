@@ -3,8 +3,7 @@ package console
 import (
 	"cmp"
 	"encoding/base64"
-	"fmt"
-	"hash/crc32"
+	"net/url"
 	"slices"
 	"strings"
 
@@ -76,21 +75,22 @@ type badge struct {
 
 // Workspaces returns the visitor's workspaces.
 func (v *visit) Workspaces() ([]badge, error) {
-	list, err := call(v, tenantapi.ListWorkspaces, route.Paging{Limit: route.MaxPage})
-	badges := make([]badge, len(list.Items))
-	for i, m := range list.Items {
-		badges[i] = badge{m.ID, m.Name, v.logoLink(m.ID, m.LogoURL), v.Link("w", m.ID), m.ID == v.By.WorkspaceID()}
+	all, err := v.Tenants.Badges(v.ctx, v.By)
+	badges := make([]badge, len(all))
+	for i, b := range all {
+		badges[i] = v.badgeOf(b)
 	}
 	slices.SortStableFunc(badges, func(x, y badge) int { return strings.Compare(strings.ToLower(x.Name), strings.ToLower(y.Name)) })
 	return badges, err
 }
 
-// logoLink keeps an image's bytes out of every page.
-func (v *visit) logoLink(workspace, logo string) string {
-	if strings.HasPrefix(logo, "data:") {
-		return fmt.Sprintf("%s?v=%x", v.Link("w", workspace, "logo"), crc32.ChecksumIEEE([]byte(logo)))
+// badgeOf keeps an image's bytes out of every page.
+func (v *visit) badgeOf(b tenant.Badge) badge {
+	logo := b.LogoAddress
+	if b.ImageDigest != "" {
+		logo = v.Link("w", b.ID, "logo") + "?v=" + url.QueryEscape(b.ImageDigest)
 	}
-	return logo
+	return badge{b.ID, b.Name, logo, v.Link("w", b.ID), b.ID == v.By.WorkspaceID()}
 }
 
 func serveLogo(v *visit) error {
@@ -120,6 +120,8 @@ func (v *visit) Person(subject, email string) string {
 	}
 	return subject
 }
+
+func (v *visit) search() string { return strings.TrimSpace(v.Asked("q")) }
 
 // pager leads through a list.
 type pager struct{ First, Next string }

@@ -14,7 +14,7 @@ import (
 
 func (c *Console) addKeys() {
 	keys := page(c, inWorkspace+"/keys", "keys", func(v *visit) (attributed[tenant.Key], error) {
-		list, err := call(v, tenantapi.ListKeys, v.paging())
+		list, err := call(v, tenantapi.ListKeys, tenant.KeyQuery{Search: v.search(), Paging: v.paging()})
 		return attribute(v, list, func(k tenant.Key) string { return k.Subject }), err
 	})
 	c.action(inWorkspace+"/keys", keys, func(v *visit) (err error) {
@@ -60,9 +60,9 @@ func createKey(v *visit) (tenant.IssuedKey, error) {
 func (v *visit) ManagesKeys() bool { return v.Tenants.May(v.By, iam.OpKeysManage) }
 
 // Rotates reports whether a key is one that the visitor could rotate.
-func (v *visit) Rotates(key tenant.Key, among []tenant.Key) bool {
+func (v *visit) Rotates(key tenant.Key) bool {
 	theirs := key.Subject == v.By.Subject || key.Kind == tenant.WorkspaceKey && key.Subject != v.By.Workspace.Workspace.Owner
-	return key.Active && theirs && !slices.ContainsFunc(among, func(other tenant.Key) bool { return other.Replaces == key.ID })
+	return key.Active && theirs && key.ReplacedBy == ""
 }
 
 type secretList struct {
@@ -73,7 +73,7 @@ type secretList struct {
 
 func (c *Console) addSecrets() {
 	list := page(c, inWorkspace+"/secrets", "secrets", func(v *visit) (s secretList, err error) {
-		s.Listing, err = call(v, tenantapi.ListSecrets, v.paging())
+		s.Listing, err = call(v, tenantapi.ListSecrets, eval.SecretQuery{Search: v.search(), Paging: v.paging()})
 		if i := slices.IndexFunc(s.Items, func(secret eval.Secret) bool { return secret.Name == v.Asked("edit") }); i >= 0 {
 			s.Edited = s.Items[i]
 		}

@@ -60,7 +60,7 @@ type registration struct {
 func addRegistry[S spec.Spec](c *Console, r tenantapi.Registry[S], about, example string) {
 	k, path := kind{r.Kind, r.Plural, about, example}, inWorkspace+"/"+r.Plural
 	page(c, path, "registry", func(v *visit) (registryList, error) {
-		list, err := call(v, r.List, eval.EntryQuery{Search: strings.TrimSpace(v.Field("q")), Paging: v.paging()})
+		list, err := call(v, r.List, eval.EntryQuery{Search: v.search(), Paging: v.paging()})
 		return registryList{k, list}, err
 	})
 	page(c, path+"/{id}", "spec", func(v *visit) (registryEntry, error) { return loadEntry(v, r, k) })

@@ -13,7 +13,7 @@ import (
 
 func (c *Console) addTeam() {
 	members := page(c, inWorkspace+"/members", "members", func(v *visit) (route.Listing[tenant.Member], error) {
-		return call(v, tenantapi.ListMembers, tenant.MemberQuery{Search: strings.TrimSpace(v.Asked("q")), Paging: v.paging()})
+		return call(v, tenantapi.ListMembers, tenant.MemberQuery{Search: v.search(), Paging: v.paging()})
 	})
 	c.action(inWorkspace+"/members", members, changeMember)
 

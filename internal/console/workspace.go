@@ -76,14 +76,14 @@ type settings struct {
 
 func loadSettings(v *visit) (settings, error) {
 	w, err := call(v, tenantapi.GetWorkspace, tenant.None{})
-	s := settings{
-		Workspace: w, Badge: badge{ID: w.ID, Name: w.Name, Logo: v.logoLink(w.ID, w.LogoURL)},
+	if err != nil {
+		return settings{}, err
+	}
+	b := v.Tenants.BadgeOf(v.ctx, v.By.Workspace)
+	return settings{
+		Workspace: w, Badge: v.badgeOf(b), LogoAddress: b.LogoAddress,
 		OwnerEmail: v.Tenants.Emails(v.ctx, v.By, w.Owner)[w.Owner], Address: v.URL + root + "/w/" + w.ID,
-	}
-	if s.Badge.Logo == w.LogoURL {
-		s.LogoAddress = w.LogoURL
-	}
-	return s, err
+	}, nil
 }
 
 func saveSettings(v *visit) error {

@@ -152,15 +152,21 @@ func (s *Service) DeleteSecret(ctx context.Context, by *tenant.Principal, r Secr
 	return tenant.None{}, s.tenants.ContentOf(by).Append(context.WithoutCancel(ctx), by.Event("secret.deleted", r.Name, nil))
 }
 
+// SecretQuery asks for a page of secrets.
+type SecretQuery struct {
+	Search       string `json:"search,omitzero" maxLength:"100" doc:"Only those whose name holds this text." placeholder:"TEXT"`
+	route.Paging `embed:""`
+}
+
 // Secrets lists the active workspace's secrets, in order of name.
-func (s *Service) Secrets(ctx context.Context, by *tenant.Principal, paging route.Paging) (list route.Listing[Secret], _ error) {
-	page, err := paging.Page()
+func (s *Service) Secrets(ctx context.Context, by *tenant.Principal, q SecretQuery) (list route.Listing[Secret], _ error) {
+	page, err := q.Page()
 	if err != nil {
 		return list, err
 	}
 	all, err := s.tenants.SecretsOf(by.Workspace.Tenant()).Read(ctx)
 	for _, name := range slices.Sorted(maps.Keys(all)) {
-		if name > page.After && err == nil {
+		if name > page.After && route.Finds(q.Search, name) && err == nil {
 			var secret sealedSecret
 			secret, err = unseal(all[name])
 			list.Items = append(list.Items, secret.Secret)

@@ -6,6 +6,7 @@ import (
 	"iter"
 	"net/http"
 	"net/url"
+	"slices"
 	"strconv"
 	"strings"
 	"unicode/utf8"
@@ -102,6 +103,12 @@ func (p Paging) Page() (Page, error) {
 		return Page{}, ErrCursor
 	}
 	return page, err
+}
+
+// Finds reports whether a search is part of any of some texts, in either case.
+func Finds(search string, texts ...string) bool {
+	search = strings.ToLower(search)
+	return slices.ContainsFunc(texts, func(text string) bool { return strings.Contains(strings.ToLower(text), search) })
 }
 
 // Listing is one page of a list. As JSON it is the items alone.

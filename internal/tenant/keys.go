@@ -70,8 +70,14 @@ func (p *Principal) holds(g decide.Graph, key *iam.APIKey) bool {
 	return key != nil
 }
 
+// KeyQuery asks for a page of keys.
+type KeyQuery struct {
+	Search       string `json:"search,omitzero" maxLength:"200" doc:"Only those whose label or id holds this text." placeholder:"TEXT"`
+	route.Paging `embed:""`
+}
+
 // Keys lists by's own keys in the active workspace or, for an admin, all; oldest first.
-func (s *Service) Keys(ctx context.Context, by *Principal, r route.Paging) (list route.Listing[Key], _ error) {
+func (s *Service) Keys(ctx context.Context, by *Principal, r KeyQuery) (list route.Listing[Key], _ error) {
 	page, err := r.Page()
 	if err != nil {
 		return list, err
@@ -88,7 +94,7 @@ func (s *Service) Keys(ctx context.Context, by *Principal, r route.Paging) (list
 					if err != nil {
 						yield(Key{}, err)
 					}
-					if err != nil || (all || by.holds(view, key)) && !yield(describeKey(view, key), nil) {
+					if err != nil || (all || by.holds(view, key)) && route.Finds(r.Search, key.Label, key.ID) && !yield(describeKey(view, key), nil) {
 						return
 					}
 				}

@@ -1,6 +1,7 @@
 package tenant
 
 import (
+	"cmp"
 	"context"
 	"crypto/sha256"
 	"encoding/base64"
@@ -93,4 +94,29 @@ func (s *Service) logo(ctx context.Context, d *iam.Domain) string {
 		})
 	}
 	return logo
+}
+
+// Badge is what a page shows of a workspace, less the bytes of any image.
+type Badge struct {
+	ID, Name string
+	// A logo is at an address, or else is an image that is stored here and has a digest.
+	LogoAddress, ImageDigest string
+}
+
+// BadgeOf returns a workspace's badge. Far more logos are remembered this way than whole.
+func (s *Service) BadgeOf(ctx context.Context, d *iam.Domain) Badge {
+	b, id := Badge{ID: d.ID, Name: cmp.Or(d.Name, d.ID)}, logoID{d.Tenant(), d.Workspace.Logo}
+	address, known := s.logoAddresses.Get(id)
+	if !known {
+		if address = s.logo(ctx, d); address == "" {
+			return b
+		} else if strings.HasPrefix(address, "data:") {
+			address = ""
+		}
+		s.logoAddresses.Add(id, address)
+	}
+	if b.LogoAddress = address; address == "" {
+		b.ImageDigest = id.digest
+	}
+	return b
 }

@@ -60,11 +60,8 @@ func (s *Service) Workspaces(ctx context.Context, by *Principal, r route.Paging)
 	if err != nil {
 		return list, err
 	}
-	var found []membership
-	err = s.evaluate(by, func(e *decide.Evaluator) error {
-		found = slices.DeleteFunc(s.visible(e, by), func(m membership) bool { return m.ID <= page.After })
-		return nil
-	})
+	found, err := s.reached(by)
+	found = slices.DeleteFunc(found, func(m membership) bool { return m.ID <= page.After })
 	if len(found) > page.Limit {
 		found, list.Next = found[:page.Limit], found[page.Limit-1].ID
 	}
@@ -72,6 +69,24 @@ func (s *Service) Workspaces(ctx context.Context, by *Principal, r route.Paging)
 		list.Items = append(list.Items, s.describe(ctx, m.Domain, m.role))
 	}
 	return list, err
+}
+
+func (s *Service) reached(by *Principal) (found []membership, _ error) {
+	err := s.evaluate(by, func(e *decide.Evaluator) error {
+		found = s.visible(e, by)
+		return nil
+	})
+	return found, err
+}
+
+// Badges returns the badge of each workspace that Workspaces lists.
+func (s *Service) Badges(ctx context.Context, by *Principal) ([]Badge, error) {
+	found, err := s.reached(by)
+	badges := make([]Badge, len(found))
+	for i, m := range found {
+		badges[i] = s.BadgeOf(ctx, m.Domain)
+	}
+	return badges, err
 }
 
 func (s *Service) describe(ctx context.Context, d *iam.Domain, role iam.WorkspaceRole) Membership {

@@ -36,8 +36,9 @@ type Service struct {
 	roster roster
 	// signedIn has the profile of each token whose sign-in has been recorded.
 	signedIn *lru.Cache[string, signin.Profile]
-	logos    *lru.Cache[logoID, string]
-	uses     keyUses
+	// logoAddresses has "" for a logo that is an image.
+	logos, logoAddresses *lru.Cache[logoID, string]
+	uses                 keyUses
 	// draining has this node move one run of events at a time.
 	draining *semaphore.Weighted
 	// drainedAt is the last entry after which no event was queued. draining guards it.
@@ -70,7 +71,8 @@ type Config struct {
 func New(config Config) (*Service, error) {
 	s := &Service{
 		Config: config, failures: newFailures(), guesses: newFailures(), extras: newExtras(), draining: semaphore.NewWeighted(1),
-		signedIn: newCache[string, signin.Profile](1 << 17), logos: newCache[logoID, string](256), erased: make(map[string]time.Time),
+		signedIn: newCache[string, signin.Profile](1 << 17), erased: make(map[string]time.Time),
+		logos: newCache[logoID, string](256), logoAddresses: newCache[logoID, string](1 << 15),
 	}
 	s.roster.store = s.Records.Node.Store()
 	s.Records.Node.OnApply(s.roster.follow)

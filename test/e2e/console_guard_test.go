@@ -131,5 +131,7 @@ func TestTheConsoleWithoutEvaluationPagesItsMembers(t *testing.T) {
 		same(t, fmt.Sprint("rows of member ", i), strings.Count(strings.Join(pages, ""), `title="`+memberID(i)), 1)
 	}
 	lacks(t, "a search", ana.reads("/w/acme/members?q=AN", "Owner").body, memberID(0), memberID(1), `rel="next"`)
+	ana.reads("/w/acme/keys?q=none", "No key matches")
+	ana.reads("/w/acme/secrets?q=none", "No secret matches")
 	same(t, "a cursor that is none", ana.open("/w/acme/members?cursor=!").status, http.StatusBadRequest)
 }

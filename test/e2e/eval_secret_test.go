@@ -75,6 +75,7 @@ func TestASecretGoesOnlyWhereItIsBound(t *testing.T) {
 	}
 	set := ana.ok("PUT /secrets/key", fmt.Sprintf(`{"value":%q,"hosts":["API.example"]}`, modelKey))
 	lacks(t, "a reply", set.body+ana.ok("GET /secrets", "").body+ana.ok("GET /audit", "").body, modelKey)
+	same(t, "the secrets found by KE, and by lock", fmt.Sprint(len(allPages[eval.Secret](ana, "/secrets?search=KE")), len(allPages[eval.Secret](ana, "/secrets?search=lock"))), "1 0")
 	same(t, "another's secrets", len(allPages[eval.Secret](s.tenantKey("beta"), "/secrets")), 0)
 	ben.refused(problem.NotPermitted, "PUT /secrets/key", `{"hosts":["bens.example"]}`)
 

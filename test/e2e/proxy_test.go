@@ -15,6 +15,7 @@ import (
 	"github.com/corbel-iam/corbel/internal/adapter/authzen"
 	"github.com/corbel-iam/corbel/internal/adapter/forwardauth"
 	"github.com/corbel-iam/corbel/internal/check"
+	"github.com/corbel-iam/corbel/internal/route"
 	"github.com/corbel-iam/corbel/internal/testkit"
 )
 
@@ -100,6 +101,10 @@ func TestNginxWithTwoReplicas(t *testing.T) {
 	for _, replica := range []*server{first, second} {
 		contains(t, replica.log("decisions"), `"caller":"spiffe://corbel.local/service/nginx","subject":"`)
 	}
+	granted := route.VersionHeader + ": " + s.as("/corbel/operator/ops").ok(http.MethodPut, "/v4/grants", `{"actor":"user:rhea","role_id":"reader","target":"project:web-staging"}`).header.Get(route.VersionHeader)
+	expect(200, "[project:web-staging]", get, "/projects/web-staging/servers", rhea, granted)
+	expect(503, "", get, "/projects/web-staging/servers", rhea, strings.ReplaceAll(granted, "raft:", "raft:9999"))
+	expect(400, "", get, "/projects/web-staging/servers", rhea, route.VersionHeader+": {}")
 	first.kill()
 	decides()
 	second.kill()

@@ -57,6 +57,8 @@ func aKeyIsNeverMoreThanItsMaker(t *testing.T, flags ...string) {
 	personal.is("acme viewer")
 	same(t, "a demoted maker's JWT", replica.verdictAfter(demotion, jwt.bearer, "app:docs:edit"), "no_grant")
 	lacks(t, "a viewer's list of keys", ben.ok("GET /keys", "").body, robot.keyID)
+	lacks(t, "a viewer's search", ben.ok("GET /keys?search="+robot.keyID, "").body, robot.keyID)
+	same(t, "the keys found by an id", len(allPages[tenant.Key](ana, "/keys?search="+strings.ToUpper(robot.keyID))), 1)
 	ben.refused(problem.NotFound, "DELETE /keys/"+robot.keyID, "")
 	ben.refused(problem.NotFound, "POST /keys/"+robot.keyID+"/rotate", "")
 	ben.refused(problem.NotPermitted, "POST /keys", `{"kind":"workspace"}`)

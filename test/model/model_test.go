@@ -32,7 +32,7 @@ type system struct {
 	stop   func()
 }
 
-func start(t *rapid.T, dir string) *system {
+func start(t rapid.TB, dir string) *system {
 	st := testkit.Must(store.Open(dir, testkit.Quiet))
 	if testkit.Must(st.LoadLog()).MemberID == 0 {
 		testkit.OK(t, cluster.Found(st, cluster.Member{}, nil))

@@ -2,7 +2,8 @@
 // whether to let a request through.
 //
 // What to ask comes from the URL, which the proxy's configuration fixes. Only the
-// credential, and the target where the URL says so, come from the client's headers.
+// credential, a version to wait for, and the target where the URL says so, come from
+// the client's headers.
 package forwardauth
 
 import (
@@ -92,8 +93,23 @@ func (q *query) Parse([]byte) (_ *iam.Version, err error) {
 	if err != nil {
 		return nil, problem.New(problem.BadRequest, err.Error())
 	}
-	q.token, err = credential(q.request.Header)
-	return nil, err
+	if q.token, err = credential(q.request.Header); err != nil {
+		return nil, err
+	}
+	return minVersion(q.request.Header)
+}
+
+// minVersion returns the version that a client wants its answer to include, or nil.
+func minVersion(header http.Header) (*iam.Version, error) {
+	text := header.Get(route.VersionHeader)
+	if text == "" {
+		return nil, nil
+	}
+	version := new(iam.Version)
+	if json.Unmarshal([]byte(text), version) != nil || len(version.Positions()) == 0 {
+		return nil, problem.New(problem.BadRequest, route.VersionHeader+" is not a version that a write or a check returned")
+	}
+	return version, nil
 }
 
 // credential returns the one token that a request carries, or "". With two, the
