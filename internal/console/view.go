@@ -54,7 +54,7 @@ type framing interface {
 type offers interface {
 	Can(operation string) (bool, error)
 	ManagesKeys() bool
-	Rotates(key tenant.Key, among []tenant.Key) bool
+	Rotates(key tenant.Key) bool
 }
 
 type wording interface {

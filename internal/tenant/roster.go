@@ -36,13 +36,20 @@ func (r *roster) follow(update store.Update) error {
 	if update.Reload {
 		return r.load()
 	}
-	r.mu.Lock()
-	defer r.mu.Unlock()
+	// Requests wait only for the part of a large write that concerns them.
+	var ours []store.Op
 	for _, ops := range update.Writes {
 		for op := range ops.All() {
-			if err := r.apply(op); err != nil {
-				return err
+			if _, role := schema.SeatOf(op.Key); role != "" || schema.KindOf(op.Key) == iam.KindDomain {
+				ours = append(ours, op)
 			}
+		}
+	}
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	for _, op := range ours {
+		if err := r.apply(op); err != nil {
+			return err
 		}
 	}
 	return nil

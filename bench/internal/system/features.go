@@ -231,12 +231,14 @@ func (s *Shaped) writes() []Feature {
 	change := func(more string) step {
 		return inTurn(s.write("", last+more+"]").has(1, `"updated":1,`), s.check(s.http1, checkapi.Diver, checkapi.Deep, checkapi.Home))
 	}
+	anyRole := add("an operation, which any role may come to permit", operation)
+	anyRole.Job = linear
 	return []Feature{
 		add("a member of the crowd", `{"kind":"membership","group_id":"crowd","user_id":"diver"`),
 		add("a group of the joiner's", `{"kind":"membership","group_id":"crowd","user_id":"joiner"`),
 		add("a grant of the holder's", `{"kind":"grant","actor":"user:holder","role_id":"reader","target":"project:hall"`),
 		add("a role", role),
-		add("an operation", operation),
+		anyRole,
 		repeated("Change the chain's last role and check its first, twice", byHTTP1, linear, inTurn(change(`,"*:*:list"`), change(""))),
 		once("Dry run of a change to the chain's last role", byHTTP1, s.write("?dry_run=true", last+`,"wide:*:*"]`).has(1, fmt.Sprintf(`"access":{"count":%d,`, s.Chain()))),
 		once("Dry run of a new operation, which reads every grant", byHTTP1, s.write("?dry_run=true", operation).has(1, `"access":{"count":6,`)),

@@ -103,6 +103,7 @@ func (m *machine) apply(e Entry) error {
 	case Hold:
 		return m.setStage(StageState{t.StageID, stage.Parts, e.Index})
 	case Stage:
+		m.store.parts.add(t)
 		return cmp.Or(m.store.writePart(t), m.setStage(StageState{t.StageID, t.Part + 1, e.Index}))
 	case Commit:
 		return m.commitStage(t, e.EntryID)

@@ -60,7 +60,7 @@ func (s *Store) writePart(t *Txn) error {
 var ErrPartsMissing = errors.New("parts of a staged write are missing")
 
 func (m *machine) discardStage() error {
-	m.stage = new(StageState)
+	m.stage, m.store.parts = new(StageState), keptParts{}
 	return cmp.Or(m.batch.Delete([]byte(keyStage), nil), m.store.sweepStaging(0))
 }
 
@@ -82,7 +82,7 @@ func (m *machine) commitStage(t *Txn, id EntryID) error {
 	if err != nil {
 		return err
 	}
-	m.stage = new(StageState)
-	m.update.Reload, m.update.Writes, m.store.recent = true, nil, recentKeys{since: id.Index}
+	m.store.parts.commit(t, &m.update)
+	m.stage, m.store.recent = new(StageState), recentKeys{since: id.Index}
 	return m.store.db.Ingest(context.Background(), paths)
 }

@@ -49,6 +49,7 @@ type Store struct {
 	db      *pebble.DB
 	options *pebble.Options
 	staging string
+	parts   keptParts // for the goroutine that applies
 	seeding string
 	recent  recentKeys // for the goroutine that applies
 }

@@ -72,7 +72,11 @@ func (w *Writer) Update(ctx context.Context, bulk bool, plan Plan) (uint64, erro
 	pace := &backoff.ExponentialBackOff{InitialInterval: 100 * time.Microsecond, Multiplier: 2, RandomizationFactor: 0.5, MaxInterval: 100 * time.Millisecond}
 	index, err := backoff.Retry(ctx, func() (uint64, error) {
 		attempts++
-		index, err := w.attempt(ctx, bulk || attempts > sharedAttempts, bulk || attempts > 1, plan)
+		index, err := w.attempt(ctx, bulk || attempts > sharedAttempts, bulk || attempts > 1, func(r *store.Recorder) (iter.Seq[store.Op], error) {
+			// Any other write overtakes one that has read this much, so it gets no second try beside them.
+			defer func() { bulk = bulk || r.Coarse() }()
+			return plan(r)
+		})
 		if err != nil && !errors.Is(err, cluster.ErrNotApplied) {
 			err = backoff.Permanent(err)
 		}
@@ -87,7 +91,7 @@ func (w *Writer) Update(ctx context.Context, bulk bool, plan Plan) (uint64, erro
 // attempt plans and proposes once. With current, it first waits until this node
 // is up to date. Without, it saves that round trip: if the state that it plans
 // on is old, the conditions fail.
-func (w *Writer) attempt(ctx context.Context, alone, current bool, plan Plan) (uint64, error) {
+func (w *Writer) attempt(ctx context.Context, alone, current bool, plan func(*store.Recorder) (iter.Seq[store.Op], error)) (uint64, error) {
 	if alone {
 		if err := w.holding.Acquire(ctx, 1); err != nil {
 			return 0, err
