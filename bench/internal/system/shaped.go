@@ -73,12 +73,15 @@ func (e *Evaluation) Shape(ctx context.Context, issuer *checkapi.Issuer, shapes 
 	return s, err
 }
 
-// Time returns the mean cost of a feature over a turn. One that can be repeated is first done once, untimed.
+// Time returns the mean cost of a feature over a turn. One that can be repeated is first done once,
+// untimed, and any other waits until the server has tidied up after the last.
 func (s *Shaped) Time(ctx context.Context, f Feature, turn time.Duration) (cost report.Cost, err error) {
 	if f.prepare != nil {
 		err = f.prepare(ctx)
 	}
-	if err == nil && !f.Once {
+	if err == nil && f.Once {
+		err = s.awaitLull(ctx, 250*time.Millisecond)
+	} else if err == nil {
 		err = f.do(ctx)
 	}
 	process := s.process

@@ -64,12 +64,12 @@ func StartTenants(ctx context.Context, group *proc.Group, config CorbelConfig, t
 
 // awaitIdle waits out the work that follows a load, such as filing its events in the audit
 // trails. That would slow every server on the machine, and this one most.
-func (s *Corbel) awaitIdle(ctx context.Context) error {
-	const (
-		interval = 2 * time.Second
-		idle     = interval / 25
-		limit    = 10 * time.Minute
-	)
+func (s *Corbel) awaitIdle(ctx context.Context) error { return s.awaitLull(ctx, 2*time.Second) }
+
+// awaitLull waits until the server has done next to nothing for an interval.
+func (s *Corbel) awaitLull(ctx context.Context, interval time.Duration) error {
+	const limit = 10 * time.Minute
+	idle := interval / 25
 	ctx, cancel := context.WithTimeout(ctx, limit)
 	defer cancel()
 	before, err := s.process.CPU()
