@@ -4,6 +4,7 @@ import (
 	"iter"
 	"maps"
 	"slices"
+	"weak"
 
 	"github.com/corbel-iam/corbel/internal/iam"
 )
@@ -15,6 +16,9 @@ type Policy struct {
 	roles map[string]*Role
 	// listed has the id of each role that is in no domain, by its name.
 	listed map[string]string
+	// from, if With has set it, differs only in the roles whose ids are replaced.
+	from     weak.Pointer[Policy]
+	replaced map[string]bool
 	// These are set by Beside.
 	base      *Policy
 	namesakes map[*Role]*Role
@@ -81,7 +85,7 @@ func (p *Policy) With(changes []iam.Change) *Policy {
 		}
 		return p.with(operations).policy(roles)
 	}
-	next := &Policy{registry: p.registry, roles: maps.Clone(p.roles), listed: maps.Clone(p.listed)}
+	next := &Policy{registry: p.registry, roles: maps.Clone(p.roles), listed: maps.Clone(p.listed), from: weak.Make(p), replaced: changed}
 	for id := range changed {
 		if old := p.roles[id]; old != nil && old.DomainID == "" {
 			delete(next.listed, old.Name)
@@ -90,6 +94,11 @@ func (p *Policy) With(changes []iam.Change) *Policy {
 	}
 	next.add(roles)
 	return next
+}
+
+// Keeps reports that p is known to resolve rights as before did, for the roles that are in use.
+func (p *Policy) Keeps(before *Policy, inUse func(roleID string) bool) bool {
+	return p == before || before != nil && p.from.Value() == before && !slices.ContainsFunc(slices.Collect(maps.Keys(p.replaced)), inUse)
 }
 
 // Right resolves what a grant gives.

@@ -23,7 +23,10 @@ type Role struct {
 
 // own returns the permissions that a role has without those that it implies.
 func (r *Role) own() []iam.Pattern {
-	return slices.Concat(r.Permissions, iam.WorkspaceRoleOf(r.ID).Operations())
+	if builtin := iam.WorkspaceRoleOf(r.ID); builtin != "" {
+		return slices.Concat(r.Permissions, builtin.Operations())
+	}
+	return r.Permissions
 }
 
 // closure is a role together with all that it implies.

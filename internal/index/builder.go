@@ -156,9 +156,14 @@ func (b *Builder) mergeMemberships() {
 func (b *Builder) Publish(policy *decide.Policy) *Graph {
 	b.mergeGrants()
 	b.mergeMemberships()
-	if policy != b.next.policy {
-		b.next.policy, b.next.rights = policy, nil
+	granted := func(role string) bool {
+		_, ok := b.rightIDs[rightID{role: role}]
+		return ok
 	}
+	if !policy.Keeps(b.next.policy, granted) {
+		b.next.rights = make([]decide.Right, 0, len(b.rightList))
+	}
+	b.next.policy = policy
 	// Appending is safe: earlier graphs never read past their own length.
 	for _, id := range b.rightList[len(b.next.rights):] {
 		b.next.rights = append(b.next.rights, policy.Right(id.role, id.permission))
