@@ -60,7 +60,7 @@ func TestMarkupInTheConsolesAddressesStaysText(t *testing.T) {
 	for path, fields := range map[string]string{
 		"/login": "next done", "/callback": "error state", "/new": "name id", "/join": "token", "/operator/explorer": "who where what",
 		"/w/acme/members": "q", "/w/acme/harnesses": "q", "/w/acme/audit": "action", "/w/acme/secrets": "edit cursor", "/w/acme/harnesses/-/new": "from",
-		"/w/acme/runs": "harness status", "/w/acme/scorecards": "harness dataset", "/w/acme/runs/new": "harness judge runtime task expected",
+		"/w/acme/keys": "q", "/w/acme/runs": "harness status", "/w/acme/scorecards": "harness dataset", "/w/acme/runs/new": "harness judge runtime task expected",
 		"/w/acme/datasets/-/upload": "id version task-column expected-column id-column encoding",
 	} {
 		query := make(url.Values)
@@ -71,6 +71,7 @@ func TestMarkupInTheConsolesAddressesStaysText(t *testing.T) {
 		same(t, path+" is a page", p.status < http.StatusInternalServerError && strings.HasPrefix(p.body, "<!doctype html>"), true)
 		lacks(t, path, p.body, "<img src=x", "<b class", `onerror="`)
 	}
+	lacks(t, "a search of secrets", operator.reads("/w/acme/secrets?q="+url.QueryEscape(markup), "No secret matches").body, "<img src=x")
 }
 
 func TestTheOperatorsPagesOpenByGrant(t *testing.T) {
@@ -132,6 +133,5 @@ func TestTheConsoleWithoutEvaluationPagesItsMembers(t *testing.T) {
 	}
 	lacks(t, "a search", ana.reads("/w/acme/members?q=AN", "Owner").body, memberID(0), memberID(1), `rel="next"`)
 	ana.reads("/w/acme/keys?q=none", "No key matches")
-	ana.reads("/w/acme/secrets?q=none", "No secret matches")
 	same(t, "a cursor that is none", ana.open("/w/acme/members?cursor=!").status, http.StatusBadRequest)
 }
