@@ -86,8 +86,8 @@ func question(operation, project string) string {
 	return fmt.Sprintf(`"target":{"project_id":%q},"operations":[%q]`, project, operation)
 }
 
-func (s *Shaped) check(by door, user, operation, project string) step {
-	return by.call("POST /v4/authz/check", fmt.Sprintf(`{"subject":{"credential":%q},%s}`, s.tokens[user], question(operation, project))).has(1, allowed)
+func (s *Shaped) check(user, operation, project string) step {
+	return s.http1.call("POST /v4/authz/check", fmt.Sprintf(`{"subject":{"credential":%q},%s}`, s.tokens[user], question(operation, project))).has(1, allowed)
 }
 
 func (s *Shaped) explain(user, operation, project string) step {
@@ -159,7 +159,7 @@ func (s *Shaped) checks() (features []Feature) {
 		}
 		exchange := s.web.call("POST /v4/oauth2/token", form.Encode(), "Content-Type", "application/x-www-form-urlencoded")
 		features = append(features,
-			repeated("Check "+c.name, byHTTP1, c.job, s.check(s.http1, c.user, c.operation, c.project)),
+			repeated("Check "+c.name, byHTTP1, c.job, s.check(c.user, c.operation, c.project)),
 			repeated("Explain "+c.name, byHTTP1, c.job, s.explain(c.user, c.operation, c.project)),
 			repeated("Exchange a token of "+c.name, byHTTP1, flat, exchange.has(1, `"access_token":`)))
 	}
@@ -229,7 +229,7 @@ func (s *Shaped) writes() []Feature {
 	}
 	last := fmt.Sprintf(`{"kind":"role","id":%q,"name":"last","permissions":[%q`, s.ID("link", s.Chain()-1), checkapi.Deep)
 	change := func(more string) step {
-		return inTurn(s.write("", last+more+"]").has(1, `"updated":1,`), s.check(s.http1, checkapi.Diver, checkapi.Deep, checkapi.Home))
+		return inTurn(s.write("", last+more+"]").has(1, `"updated":1,`), s.check(checkapi.Diver, checkapi.Deep, checkapi.Home))
 	}
 	anyRole := add("an operation, which any role may come to permit", operation)
 	anyRole.Job = linear
