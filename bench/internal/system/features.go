@@ -240,8 +240,8 @@ func (s *Shaped) writes() []Feature {
 		add("a role", role),
 		anyRole,
 		repeated("Change the chain's last role and check its first, twice", byHTTP1, linear, inTurn(change(`,"*:*:list"`), change(""))),
-		once("Dry run of a change to the chain's last role", byHTTP1, s.write("?dry_run=true", last+`,"wide:*:*"]`).has(1, fmt.Sprintf(`"access":{"count":%d,`, s.Chain()))),
-		once("Dry run of a new operation, which reads every grant", byHTTP1, s.write("?dry_run=true", operation).has(1, `"access":{"count":6,`)),
+		repeated("Dry run of a change to the chain's last role", byHTTP1, linear, s.write("?dry_run=true", last+`,"wide:*:*"]`).has(1, fmt.Sprintf(`"access":{"count":%d,`, s.Chain()))),
+		repeated("Dry run of a new operation, which reads every grant", byHTTP1, linear, s.write("?dry_run=true", operation).has(1, `"access":{"count":6,`)),
 	}
 }
 
