@@ -99,7 +99,7 @@ func TestTheDataPlaneLinksNoWritePath(t *testing.T) {
 
 func TestTheEvaluatorDoesNoIO(t *testing.T) {
 	for _, path := range imports(t)["internal/decide"] {
-		if !slices.Contains([]string{"maps", "slices", "sync", "math/bits", module + "internal/iam"}, path) {
+		if !slices.Contains([]string{"iter", "maps", "slices", "sync", "sync/atomic", "weak", "math/bits", module + "internal/iam"}, path) {
 			t.Errorf("the evaluator imports %s", path)
 		}
 	}

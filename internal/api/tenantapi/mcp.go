@@ -8,7 +8,6 @@ import (
 	"fmt"
 	"maps"
 	"net/http"
-	"strings"
 
 	"github.com/danielgtaylor/huma/v2"
 	"github.com/go-json-experiment/json"
@@ -122,16 +121,12 @@ const maxToolFileBytes = 1 << 20
 type toolFile struct {
 	Name string `json:"name"`
 	Text string `json:"text"`
-
-	written strings.Builder
 }
 
 func (f *toolFile) Write(p []byte) (int, error) {
-	if f.written.Len()+len(p) > maxToolFileBytes {
+	if f.Text += string(p); len(f.Text) > maxToolFileBytes {
 		return 0, problem.Newf(problem.TooLarge, "the file is over %d bytes, which is the limit for a tool: page through its list, or download it over HTTP", maxToolFileBytes)
 	}
-	f.written.Write(p)
-	f.Text = f.written.String()
 	return len(p), nil
 }
 
