@@ -32,7 +32,7 @@ type system struct {
 	stop   func()
 }
 
-func start(t *rapid.T, dir string) *system {
+func start(t rapid.TB, dir string) *system {
 	st := testkit.Must(store.Open(dir, testkit.Quiet))
 	if testkit.Must(st.LoadLog()).MemberID == 0 {
 		testkit.OK(t, cluster.Found(st, cluster.Member{}, nil))
@@ -53,6 +53,7 @@ func start(t *rapid.T, dir string) *system {
 
 func (s *system) write(batch *apply.Batch, now iam.Instant) error {
 	_, err := s.writer.Update(context.Background(), false, func(r store.Reader) (iter.Seq[store.Op], error) {
+		batch.PolicyOf = s.source.PolicyOf
 		plan, err := batch.Plan(r, now)
 		if err != nil {
 			return nil, err
