@@ -42,7 +42,7 @@ func (c *backupCommand) Run(ctx context.Context, out io.Writer) error {
 
 // stopped is the flag of a command that works on a folder with no server running.
 type stopped struct {
-	Data datadir.Dir `help:"Data folder." required:"" placeholder:"DIR"`
+	Data datadir.Dir `help:"Data folder, on which no server is running." required:"" placeholder:"DIR"`
 }
 
 type restoreCommand struct {

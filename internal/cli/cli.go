@@ -6,6 +6,8 @@ import (
 	"io"
 	"os"
 
+	"github.com/alecthomas/kong"
+
 	"github.com/corbel-iam/corbel/internal/demo"
 	"github.com/corbel-iam/corbel/internal/flags"
 	"github.com/corbel-iam/corbel/internal/serve"
@@ -16,7 +18,7 @@ type commands struct {
 	flags.Common
 
 	Demo   demoCommand   `cmd:"" help:"Run an example cloud in a temporary folder."`
-	Serve  serveCommand  `cmd:"" help:"Run the control plane."`
+	Serve  serveCommand  `cmd:"" help:"Run a voter, which takes writes and answers checks."`
 	Apply  applyCommand  `cmd:"" help:"Write records from files, all of them or none."`
 	Export exportCommand `cmd:"" help:"Print the state as JSON Lines."`
 	Check  checkCommand  `cmd:"" help:"Say whether a user may do something somewhere, and why."`
@@ -25,7 +27,7 @@ type commands struct {
 	SVID   struct {
 		Issue issueCommand `cmd:"" help:"Issue an SVID from the built-in CA."`
 		Renew renewCommand `cmd:"" help:"Renew a service's SVID, with that SVID."`
-	} `cmd:"" name:"svid" help:"Manage SVIDs."`
+	} `cmd:"" name:"svid" help:"Issue and renew SVIDs, the certificates of services and nodes."`
 	Token       tokenCommand     `cmd:"" help:"Print a token of a user."`
 	LoginLink   loginLinkCommand `cmd:"" help:"Print a link that signs in to the web console once."`
 	SigningKeys struct {
@@ -53,10 +55,13 @@ type commands struct {
 	Restore restoreCommand `cmd:"" help:"Fill an empty data folder from a backup."`
 }
 
-// Main runs the command that the process was given, and exits if it fails.
-func Main() {
-	flags.Main("corbel", "Corbel answers: may this credential do this here?", new(commands), tenantCommands()...)
+// Parser returns corbel's command line.
+func Parser() *kong.Kong {
+	return flags.NewParser("corbel", "Corbel answers: may this credential do this here?", new(commands), tenantCommands()...)
 }
+
+// Main runs the command that the process was given, and exits if it fails.
+func Main() { flags.Main(Parser()) }
 
 type serveCommand struct {
 	voter.Options `embed:""`

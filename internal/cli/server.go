@@ -2,9 +2,13 @@ package cli
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"io"
+	"io/fs"
 	"net/http"
+	"syscall"
+	"time"
 
 	"github.com/corbel-iam/corbel/internal/admin"
 	"github.com/corbel-iam/corbel/internal/datadir"
@@ -15,7 +19,22 @@ type running struct {
 	Data datadir.Dir `help:"Data folder of the running server." required:"" placeholder:"DIR"`
 }
 
-func (r running) connect() (*admin.Client, error) { return admin.Open(r.Data) }
+// startWait lets a script give a command on the line after the one that starts the server.
+const startWait = 2 * time.Second
+
+func (r running) connect() (*admin.Client, error) {
+	ctx, cancel := context.WithTimeout(context.Background(), startWait)
+	defer cancel()
+	for ticks := time.Tick(startWait / 100); ; <-ticks {
+		conn, err := r.Data.DialAdmin(ctx)
+		if err == nil {
+			_ = conn.Close()
+		}
+		if ctx.Err() != nil || !errors.Is(err, fs.ErrNotExist) && !errors.Is(err, syscall.ECONNREFUSED) {
+			return admin.Open(r.Data)
+		}
+	}
+}
 
 // get reads JSON from the running server.
 func get[Reply any](ctx context.Context, r running, path string) (reply Reply, _ error) {

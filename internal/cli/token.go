@@ -24,7 +24,7 @@ type tokenCommand struct {
 	Target         []iam.Target  `help:"Restrict it to these targets and all below them." placeholder:"TARGET"`
 	Operation      []iam.Pattern `help:"Restrict it to operations that match these." placeholder:"PATTERN"`
 	TTL            time.Duration `help:"Lifetime, up to the default of 15m." placeholder:"DURATION"`
-	ChainAssertion bool          `help:"Put a chain assertion in it."`
+	ChainAssertion bool          `help:"Add a chain assertion, which a service can pass on in place of the token."`
 	JSON           bool          `help:"Print the whole reply."`
 	User           string        `arg:"" help:"A user's id or name."`
 }

@@ -15,7 +15,10 @@ import (
 
 	"github.com/alecthomas/kong"
 	"github.com/dustin/go-humanize"
+	"github.com/willabides/kongplete"
 	"go.yaml.in/yaml/v4"
+
+	"github.com/corbel-iam/corbel/internal/pulse"
 )
 
 // Common is the flags of every command.
@@ -23,20 +26,33 @@ type Common struct {
 	Config ConfigFile `help:"YAML or JSON file whose keys are the names of flags." placeholder:"FILE"`
 }
 
-// Main parses the process's arguments into grammar, runs the chosen command,
-// and exits if it fails. The command's context ends at SIGINT or SIGTERM.
-func Main[Grammar any](name, description string, grammar *Grammar, more ...kong.Option) {
+// NewParser returns the command line that grammar describes.
+func NewParser[Grammar any](name, description string, grammar *Grammar, more ...kong.Option) *kong.Kong {
+	// After a command, --version is the command's own: that of a dataset, say.
+	if len(os.Args) <= 2 {
+		more = append(more, kong.Vars{"version": name + " " + pulse.Release()}, kong.Embed(new(struct {
+			Version kong.VersionFlag `help:"Print the release, and exit." env:"-"`
+		})))
+	}
+	parser := kong.Must(grammar, append([]kong.Option{
+		kong.Name(name), kong.Description(description), kong.DefaultEnvars("CORBEL"), kong.ConfigureHelp(kong.HelpOptions{Compact: true, NoExpandSubcommands: true}),
+		kong.BindTo(os.Stdout, (*io.Writer)(nil)), kong.Bind(ConfigFile("")),
+	}, more...)...)
+	parser.Model.HelpFlag.Envs = nil
+	return parser
+}
+
+// Main runs the command in the process's arguments, and exits if it fails. The
+// command's context ends at SIGINT or SIGTERM. Called by a shell with COMP_LINE,
+// it prints the completions of that line instead.
+func Main(parser *kong.Kong) {
+	kongplete.Complete(parser)
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	defer stop()
 	context.AfterFunc(ctx, stop) // a second signal ends the process at once
-	command := kong.Parse(grammar, append([]kong.Option{
-		kong.Name(name), kong.Description(description), kong.DefaultEnvars("CORBEL"), kong.ConfigureHelp(kong.HelpOptions{Compact: true}),
-		kong.BindTo(ctx, (*context.Context)(nil)), kong.BindTo(os.Stdout, (*io.Writer)(nil)), kong.Bind(ConfigFile("")),
-		kong.PostBuild(func(k *kong.Kong) error {
-			k.Model.HelpFlag.Envs = nil
-			return nil
-		}),
-	}, more...)...)
+	command, err := parser.Parse(os.Args[1:])
+	parser.FatalIfErrorf(err)
+	command.BindTo(ctx, (*context.Context)(nil))
 	command.FatalIfErrorf(command.Run())
 }
 

@@ -8,6 +8,8 @@ import (
 	"log/slog"
 	"os"
 
+	"github.com/alecthomas/kong"
+
 	"github.com/corbel-iam/corbel/internal/cluster/mesh"
 	"github.com/corbel-iam/corbel/internal/datadir"
 	"github.com/corbel-iam/corbel/internal/flags"
@@ -26,10 +28,13 @@ func (c *command) Run(ctx context.Context) error {
 	return Run(ctx, c.Options, c.Logger(os.Stderr), func(*serve.Server) {})
 }
 
-// Main runs a replica with the process's arguments, and exits if it fails.
-func Main() {
-	flags.Main("corbel-dataplane", "A Corbel replica: it answers checks from its own copy of the state.", new(command))
+// Parser returns a replica's command line.
+func Parser() *kong.Kong {
+	return flags.NewParser("corbel-dataplane", "A Corbel replica: it answers checks from its own copy of the state.", new(command))
 }
+
+// Main runs a replica with the process's arguments, and exits if it fails.
+func Main() { flags.Main(Parser()) }
 
 // Run runs a replica until ctx ends. It calls started once the ports are bound.
 func Run(ctx context.Context, options serve.Options, log *slog.Logger, started func(*serve.Server)) (err error) {

@@ -16,8 +16,8 @@ import (
 // Options is the settings that every node has.
 type Options struct {
 	Data           datadir.Dir `help:"Data folder; created if need be." required:"" placeholder:"DIR"`
-	Listen         string      `help:"Public address." default:"127.0.0.1:8470" placeholder:"ADDR"`
-	InternalListen string      `help:"Internal address, for SPIFFE mTLS." default:"127.0.0.1:8471" placeholder:"ADDR"`
+	Listen         string      `help:"Public address: health, keys and, on a voter, tokens, the tenant API and the console." default:"127.0.0.1:8470" placeholder:"ADDR"`
+	InternalListen string      `help:"Internal address, over SPIFFE mTLS: checks, the operator API and other nodes." default:"127.0.0.1:8471" placeholder:"ADDR"`
 	PublicURL      string      `name:"public-url" help:"URL at which clients reach the public listener; by default its own address. The voters' is the iss of tokens." placeholder:"URL"`
 	TLSCert        string      `help:"Certificate that turns on TLS at the public address." placeholder:"FILE" and:"tls"`
 	TLSKey         string      `help:"Its private key." placeholder:"FILE" and:"tls"`
@@ -38,7 +38,7 @@ type Options struct {
 
 	DecisionLogSize flags.Bytes   `help:"Most disk that the decision log takes." default:"10GiB"`
 	DecisionLogAge  time.Duration `help:"How long the decision log is kept." default:"720h"`
-	AuditLogSize    flags.Bytes   `help:"Most disk that the audit log takes." default:"2GiB"`
+	AuditLogSize    flags.Bytes   `help:"Most disk that the audit log takes, and likewise the token log." default:"2GiB"`
 	AuditLogAge     time.Duration `help:"How long the audit log is kept." default:"8760h"`
 
 	admission.Options `embed:""`

@@ -45,7 +45,7 @@ type Options struct {
 	TrustDomain string        `help:"At the first start: the built-in CA's trust domain." default:"corbel.local" placeholder:"NAME"`
 	Hosts       []string      `help:"Further names and addresses for this node's certificate, for clients that check them." placeholder:"HOST"`
 
-	TokenAudience string        `help:"The aud of Corbel's tokens; at first, corbel." placeholder:"NAME"`
+	TokenAudience string        `help:"The aud of Corbel's tokens; by default it stays as it is, corbel in a new cluster." placeholder:"NAME"`
 	JWKSInterval  time.Duration `name:"jwks-interval" help:"How often the keys at an issuer's jwks_uri are fetched." default:"1m"`
 
 	Keystone cloud.Options `embed:"" group:"Other stores"`
