@@ -11,7 +11,7 @@ builds:
     binary: corbel
     env: [CGO_ENABLED=0]
     targets: [linux_amd64, linux_arm64]
-    flags: [-trimpath]
+    flags: [-trimpath, -buildvcs=true] # --version is Go's own stamp
     ldflags: [-s -w]
     mod_timestamp: "{{ .Env.SOURCE_DATE_EPOCH }}"
   - <<: *program
@@ -53,15 +53,14 @@ nfpms:
       - {src: deploy/systemd/*.yaml, dst: /etc/corbel/, type: config|noreplace}
       - {src: deploy/systemd/*.env, dst: /etc/corbel/, type: config|noreplace, file_info: {mode: 0o600}}
       - {src: deploy/completions/corbel.bash, dst: /usr/share/bash-completion/completions/corbel}
-      - {src: corbel, dst: /usr/share/bash-completion/completions/corbel-dataplane, type: symlink}
+      - {src: corbel, dst: /usr/share/bash-completion/completions/corbel-dataplane, type: symlink, file_info: {mode: 0o777}}
       - {src: deploy/completions/corbel.zsh, dst: /usr/share/zsh/vendor-completions/_corbel}
       - {src: deploy/completions/corbel.fish, dst: /usr/share/fish/vendor_completions.d/corbel.fish}
-      - {src: corbel.fish, dst: /usr/share/fish/vendor_completions.d/corbel-dataplane.fish, type: symlink}
+      - {src: corbel.fish, dst: /usr/share/fish/vendor_completions.d/corbel-dataplane.fish, type: symlink, file_info: {mode: 0o777}}
       - {src: deploy/debian/copyright, dst: /usr/share/doc/corbel/copyright}
       - {src: deploy/debian/lintian-overrides, dst: /usr/share/lintian/overrides/corbel}
       - {src: .release/*.gz, dst: /usr/share/doc/corbel/}
-      - {src: README.md, dst: /usr/share/doc/corbel/README.md}
-      - {src: CHANGELOG.md, dst: /usr/share/doc/corbel/NEWS.md}
+      - {src: "*.md", dst: /usr/share/doc/corbel/}
       - {src: docs, dst: /usr/share/doc/corbel/docs}
       - {src: examples/*.yaml, dst: /usr/share/doc/corbel/examples/}
 
