@@ -66,3 +66,6 @@ nfpms:
 
 checksum:
   name_template: SHA256SUMS
+
+release:
+  disable: true

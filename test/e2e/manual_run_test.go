@@ -54,7 +54,7 @@ var manualAsides = []aside{
 	{page: "docs/import.md", command: "corbel import keystone --data data --from mysql", notRun: "keystone_test.go has MariaDB"},
 	{page: "docs/import.md", command: "corbel import keystone --data data --from URL", notRun: "it never ends"},
 	{page: "docs/keystone.md", command: "export CORBEL_KEYSTONE_DATABASE", before: "start_keystones_database"},
-	{page: "docs/keystone.md", command: "corbel doctor", status: 1}, // Keystone's API is not running
+	{page: "docs/keystone.md", command: "corbel doctor", before: "only_keystones_api_is_away", status: 1},
 	{page: "docs/keystone.md", command: "curl", notRun: "openstack_test.go has Keystone and Placement"},
 	{page: "docs/keystone.md", command: "openstack role add", notRun: "likewise", wholeBlock: true},
 	{page: "docs/openstack.md", command: "oslopolicy", notRun: "it is slow: reader.sh has a short sample, and oslo_test.go Nova's"},

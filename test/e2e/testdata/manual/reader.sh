@@ -88,3 +88,5 @@ start_keystones_database() {
     first_block sql keystone.md
   } | psql --quiet --set ON_ERROR_STOP=1 --host 127.0.0.1 --username postgres
 }
+
+only_keystones_api_is_away() { [ "$(corbel doctor --data data | grep ^failed)" = "failed   --keystone-url answers" ]; }
