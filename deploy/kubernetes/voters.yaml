@@ -40,6 +40,7 @@ spec:
   template:
     metadata:
       labels: {app.kubernetes.io/name: corbel-voter}
+      annotations: {kubectl.kubernetes.io/default-container: voter}
     spec:
       serviceAccountName: corbel-voter
       # Kubernetes would set variables named CORBEL_*, which are flags.

@@ -79,7 +79,7 @@ func offlineLog() *slog.Logger { return slog.New(slog.NewTextHandler(os.Stderr, 
 
 type recoverCommand struct {
 	stopped
-	Yes bool `help:"Confirm that the other voters are gone for good."`
+	Yes bool `help:"Confirm that the other voters are gone for good." env:"-"`
 }
 
 func (c *recoverCommand) Run(out io.Writer) error {

@@ -69,7 +69,7 @@ func (c *rotateCACommand) Run(ctx context.Context, out io.Writer) error {
 
 type retireCACommand struct {
 	running
-	Now bool `help:"Do not wait for the old root's SVIDs to expire; any that are left stop working."`
+	Now bool `help:"Do not wait for the old root's SVIDs to expire; any that are left stop working." env:"-"`
 }
 
 func (c *retireCACommand) Run(ctx context.Context, out io.Writer) error {

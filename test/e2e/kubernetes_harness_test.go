@@ -117,6 +117,9 @@ func (k *kubelet) project() bool {
 // keep writes svid.pem after the other files of its SVID, since a kubelet shows them all at once.
 func (k *kubelet) keep(name string, data map[string]string) {
 	k.sources[name] = data
+	if len(data) == 0 {
+		testkit.OK(k.t, os.RemoveAll(filepath.Join(k.dir, "sources", name)))
+	}
 	testkit.OK(k.t, os.MkdirAll(filepath.Join(k.dir, "sources", name), 0o755))
 	for _, key := range slices.Backward(slices.Sorted(maps.Keys(data))) {
 		k.write(filepath.Join("sources", name, key), data[key])
@@ -221,5 +224,7 @@ func (p *pod) stop() {
 
 func (p *pod) corbel(args ...string) string {
 	p.t.Helper()
-	return printed(p.t, "corbel", append(args, "--data", filepath.Join(p.volume("data"), "data"))...)
+	return printed(p.t, "corbel", append(args, "--data", p.data())...)
 }
+
+func (p *pod) data() string { return filepath.Join(p.volume("data"), "data") }

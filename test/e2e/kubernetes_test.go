@@ -11,6 +11,11 @@ import (
 	"github.com/corbel-iam/corbel/internal/testkit/postgres"
 )
 
+var (
+	connectedVoter   = regexp.MustCompile(`(leader|voter) +corbel-voter-\d\S+ +yes`)
+	connectedReplica = regexp.MustCompile(`replica +- +yes`)
+)
+
 func TestTheManifestsFormACluster(t *testing.T) {
 	t.Parallel()
 	for _, program := range []string{"etcd", "kube-apiserver", "kubectl", "bwrap", "curl", "postgres"} {
@@ -28,24 +33,30 @@ func TestTheManifestsFormACluster(t *testing.T) {
 	k.kubectl("create", "secret", "generic", "corbel-secrets", "--from-literal", "CORBEL_DATABASE_URL="+database)
 	k.schedule()
 	first, second, third, replica := k.pods["corbel-voter-0"], k.pods["corbel-voter-1"], k.pods["corbel-voter-2"], k.pods["corbel-replica-1"]
+	voters := []*pod{third, second, first}
 
 	// The voters start at once, and the replicas when their Secret has its keys.
-	k.project()
-	for _, voter := range []*pod{third, second, first} {
-		voter.start()
+	form := func() (history string) {
+		k.project()
+		for _, voter := range voters {
+			voter.start()
+		}
+		first.containers[1].awaitLine("learner/replica")
+		testkit.Eventually(t, "the Secrets are filled", k.project)
+		k.startAll()
+		return regexp.MustCompile(`History \w+`).FindString(first.corbel("cluster", "status"))
 	}
-	first.containers[1].awaitLine("learner/replica")
-	testkit.Eventually(t, "the Secrets are filled", k.project)
-	k.startAll()
+	history := form()
 	third.corbel("apply", testkit.Must(filepath.Abs(checkout+"/examples/cloud.yaml")))
 	second.corbel("tenants", "key", "initech")
-	history := regexp.MustCompile(`History \w+`).FindString(first.corbel("cluster", "status"))
 	whole := func() {
 		t.Helper()
-		status := first.corbel("cluster", "status")
-		if voters, replicas := strings.Count(status, ".corbel-voter:8471"), strings.Count(status, "\nreplica "); voters != 3 || replicas != 2 || !strings.Contains(status, history) {
-			t.Fatalf("want three voters and two replicas in %s:\n%s", history, status)
-		}
+		var status string
+		testkit.Eventually(t, "there are three voters and two replicas", func() bool {
+			status = first.corbel("cluster", "status")
+			return len(connectedVoter.FindAllString(status, -1)) == 3 && len(connectedReplica.FindAllString(status, -1)) == 2
+		})
+		contains(t, status, history)
 		contains(t, replica.corbel("check", "milo", "project:web", "compute:servers:delete"), "allowed")
 		testkit.Eventually(t, "the first voter has the tenant's content", func() bool { return strings.Contains(first.corbel("tenants", "events"), "initech") })
 	}
@@ -57,7 +68,7 @@ func TestTheManifestsFormACluster(t *testing.T) {
 		t.Fatal("the Secrets were emptied")
 	}
 	first.stop()
-	testkit.OK(t, os.RemoveAll(filepath.Join(first.volume("data"), "data")))
+	testkit.OK(t, os.RemoveAll(first.data()))
 	k.startAll()
 	whole()
 
@@ -66,5 +77,20 @@ func TestTheManifestsFormACluster(t *testing.T) {
 		p.stop()
 	}
 	k.startAll()
+	whole()
+
+	t.Log("a backup is restored")
+	backup, key := filepath.Join(k.dir, "backup"), filepath.Join(k.dir, "tier.key")
+	first.corbel("backup", backup)
+	testkit.OK(t, os.Link(filepath.Join(first.data(), "tier.key"), key))
+	for _, voter := range voters {
+		voter.stop()
+		testkit.OK(t, os.RemoveAll(voter.data()))
+	}
+	k.kubectl("delete", "secrets", "corbel-voter-svids", "corbel-replica-svid")
+	first.corbel("restore", "--tier-key", key, backup)
+	printed(t, "chown", "--recursive", "10001:10001", first.data())
+	k.kubectl(manifests...)
+	history = form()
 	whole()
 }
