@@ -150,6 +150,8 @@ func shellCalls(t *testing.T, script string) (calls [][]string) {
 var (
 	spanOfCommand = regexp.MustCompile(`^corbel(-dataplane)? [a-z-]`)
 	spanOfSetting = regexp.MustCompile(`^(--[a-z-]+|CORBEL_[A-Z_]+)`)
+	// otherSettings is the pages that name the benchmarks' flags, or settings that are gone.
+	otherSettings = []string{"docs/performance.md", "bench/README.md", "CHANGELOG.md"}
 )
 
 func TestManualNamesOnlyWhatTheCommandLineHas(t *testing.T) {
@@ -173,9 +175,8 @@ func TestManualNamesOnlyWhatTheCommandLineHas(t *testing.T) {
 			scripts = append(scripts, block.commands)
 		}
 		for _, span := range page.spans {
-			// The flags in the benchmarks' pages are theirs.
 			setting := spanOfSetting.FindString(span)
-			if told[setting] = true; setting != "" && !settings[setting] && name != "docs/performance.md" && name != "bench/README.md" {
+			if told[setting] = true; setting != "" && !settings[setting] && !slices.Contains(otherSettings, name) {
 				t.Errorf("%s: there is no %s", name, setting)
 			}
 			// The parser knows --version only when the process has no other argument.
