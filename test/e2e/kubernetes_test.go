@@ -1,6 +1,8 @@
 package e2e
 
 import (
+	"flag"
+	"fmt"
 	"os"
 	"path/filepath"
 	"regexp"
@@ -12,6 +14,8 @@ import (
 )
 
 var (
+	manifestsLong = flag.Bool("manifests.long", false, "also restart every pod, and restore a backup")
+
 	connectedVoter   = regexp.MustCompile(`(leader|voter) +corbel-voter-\d\S+ +yes`)
 	connectedReplica = regexp.MustCompile(`replica +- +yes`)
 )
@@ -22,7 +26,8 @@ func TestTheManifestsFormACluster(t *testing.T) {
 		need(t, program)
 	}
 	if os.Getenv("CORBEL_TEST_ALONE") == "" {
-		again := alone(t, "env", "CORBEL_TEST_ALONE=1", testkit.Must(os.Executable()), "-test.v", "-test.timeout=8m", "-test.run=^"+t.Name()+"$")
+		again := alone(t, "env", "CORBEL_TEST_ALONE=1", testkit.Must(os.Executable()), "-test.v", "-test.timeout=8m", "-test.run=^"+t.Name()+"$",
+			fmt.Sprint("-manifests.long=", *manifestsLong))
 		contains(t, printed(t, "unshare", again...), "--- PASS: "+t.Name())
 		return
 	}
@@ -72,6 +77,9 @@ func TestTheManifestsFormACluster(t *testing.T) {
 	k.startAll()
 	whole()
 
+	if !*manifestsLong {
+		return
+	}
 	t.Log("every pod restarts")
 	for _, p := range k.pods {
 		p.stop()
