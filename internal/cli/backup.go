@@ -42,7 +42,7 @@ func (c *backupCommand) Run(ctx context.Context, out io.Writer) error {
 
 // stopped is the flag of a command that works on a folder with no server running.
 type stopped struct {
-	Data datadir.Dir `help:"Data folder." required:"" placeholder:"DIR"`
+	Data datadir.Dir `help:"Data folder, on which no server is running." required:"" placeholder:"DIR"`
 }
 
 type restoreCommand struct {
@@ -79,7 +79,7 @@ func offlineLog() *slog.Logger { return slog.New(slog.NewTextHandler(os.Stderr, 
 
 type recoverCommand struct {
 	stopped
-	Yes bool `help:"Confirm that the other voters are gone for good."`
+	Yes bool `help:"Confirm that the other voters are gone for good." env:"-"`
 }
 
 func (c *recoverCommand) Run(out io.Writer) error {
