@@ -2,6 +2,9 @@
 package authority
 
 import (
+	"context"
+	"errors"
+
 	"github.com/corbel-iam/corbel/internal/audit"
 	"github.com/corbel-iam/corbel/internal/cluster/store"
 	"github.com/corbel-iam/corbel/internal/credential"
@@ -52,12 +55,22 @@ func actsAs(trust *source.Trust, by svid.Peer) (string, *problem.Problem) {
 }
 
 // permit asks the evaluator whether by may do op on the system.
-func permit(g Graph, by svid.Peer, op iam.Pattern) *problem.Problem {
+func (s Guard) permit(g Graph, by svid.Peer, op iam.Pattern) *problem.Problem {
 	user, refusal := actsAs(g.Trust(), by)
 	if refusal != nil {
 		return refusal
 	}
-	_ = Evaluate(g, decide.Subject{Chain: iam.Chain{Sub: user}}, func(e *decide.Evaluator) error {
+	subject := decide.Subject{Chain: iam.Chain{Sub: user}}
+	if user != iam.Operator {
+		// Each store bounds its own reads.
+		err := source.Read(s.Source, func(view source.View) error { return s.Vouch(context.Background(), view, subject) })
+		if errors.Is(err, ErrEnded) {
+			return problem.Newf(problem.NotPermitted, "the user %q is disabled or gone in its own store", user)
+		} else if err != nil {
+			return problem.From(err, s.Stores.Log)
+		}
+	}
+	_ = Evaluate(g, subject, func(e *decide.Evaluator) error {
 		if !e.Decide(e.Locate(iam.System)[0], op.String()).Allowed() {
 			refusal = problem.Newf(problem.NotPermitted, "the user %q may not %s on the system", user, op)
 		}
@@ -83,7 +96,7 @@ func (s Guard) Permit(by svid.Peer, op iam.Pattern) error {
 	if err != nil {
 		return err
 	}
-	refusal := permit(view, by, op)
+	refusal := s.permit(view, by, op)
 	return s.conclude(view.Close(), refusal, by, op)
 }
 
@@ -99,6 +112,6 @@ func (s Guard) Authorize(r store.Reader, by svid.Peer, op iam.Pattern) (string, 
 		// No write can touch this user's authority, so it need not be read from r.
 		return user, s.Permit(by, op)
 	}
-	refusal := permit(g, by, op)
+	refusal := s.permit(g, by, op)
 	return user, s.conclude(g.Err(), refusal, by, op)
 }

@@ -45,6 +45,23 @@ func (s Guard) WithAnyBearer(ctx context.Context, state source.State, token stri
 	return g.Version, bearing(g.Graph, verified, use)
 }
 
+// Vouch asks a user's own store, if that is not Raft, whether the subject still stands. Corbel's
+// own APIs go by the grants in Raft, whose record of such a user says nothing of that.
+func (s Guard) Vouch(ctx context.Context, state source.State, subject decide.Subject) error {
+	routing := state.Routing()
+	if routing == nil {
+		return nil
+	}
+	if _, domain := state.Lookup(iam.Actor{Kind: iam.UserActor, ID: subject.Sub}); routing.Of(domain) == nil {
+		return nil
+	}
+	g, err := s.Stores.Of(ctx, state, join.Request{Subject: subject, Now: time.Now()})
+	if err != nil {
+		return err
+	}
+	return bearing(g.Graph, credential.Result{Subject: subject}, func(Bearer) error { return nil })
+}
+
 // Verify returns an unauthenticated problem unless a token verifies. Whether it is live is the evaluator's to say.
 func (s Guard) Verify(trust *source.Trust, token string) (credential.Result, error) {
 	if len(token) > credential.MaxBytes {

@@ -39,6 +39,8 @@ type Route struct {
 	Assignments Home   `json:"assignments"`
 	// Mirrored means that its records in Raft are copies, as old as the Mirror.
 	Mirrored bool `json:"mirrored,omitzero"`
+	// IdentitiesOnly means that an import left its grants to Corbel, so none of them is a copy.
+	IdentitiesOnly bool `json:"identities_only,omitzero"`
 }
 
 // RouteTo returns the route that keeps all of a domain in one home.

@@ -39,10 +39,12 @@ func (p *planner) checkLosses(changes []iam.Change) error {
 	return nil
 }
 
-// original reports whether a stored record cannot be a copy, since its domain is still served from another store.
+// original reports whether a stored record cannot be a copy, since its domain is still
+// served from another store or, for a grant, was imported without any.
 func (p *planner) original(record iam.Record) bool {
+	_, isGrant := record.(*iam.Grant)
 	served := func(key string) *iam.Route {
-		if route := p.route(domainIn(p.state, key)); route != nil && route.Remote() && p.records[schema.Key(&iam.Domain{ID: route.DomainID})] != nil {
+		if route := p.route(domainIn(p.state, key)); route != nil && (route.Remote() || isGrant && route.IdentitiesOnly) && p.records[schema.Key(&iam.Domain{ID: route.DomainID})] != nil {
 			return route
 		}
 		return &iam.Route{}

@@ -136,7 +136,7 @@ func (p *planner) take(key string, roles *roleMap) {
 	switch r := p.records[key].(type) {
 	case *iam.Domain:
 		if route := iam.RouteTo(r.ID, iam.InRaft); p.domains[r.ID] {
-			route.Mirrored = p.Follow
+			route.Mirrored, route.IdentitiesOnly = p.Follow, p.IdentitiesOnly
 			p.want(r)
 			p.want(route)
 		}

@@ -39,7 +39,7 @@ type Credentials struct {
 func (s *Service) Authenticate(ctx context.Context, c Credentials) (*Principal, error) {
 	by, err := s.identify(ctx, c)
 	if err == nil {
-		err = s.settle(by, c.Selected)
+		err = s.settle(ctx, by, c.Selected)
 	}
 	if err != nil {
 		return nil, s.failures.note(c.Address, err)
@@ -119,13 +119,16 @@ func (s *Service) keyHolder(ctx context.Context, apiKey string) (*Principal, err
 }
 
 // settle refuses a credential that is not live, reads its keys, and chooses the active workspace.
-func (s *Service) settle(by *Principal, selected string) error {
+func (s *Service) settle(ctx context.Context, by *Principal, selected string) error {
 	err := source.Read(s.Source, func(view source.View) error {
 		for key := view.APIKey(by.KeyID()); key != nil; key = view.APIKey(key.ParentID) {
 			by.keys = append(by.keys, key)
 			if by.Via == ViaKey {
 				by.credential.Token.IDs = append(by.credential.Token.IDs, key.ID)
 			}
+		}
+		if err := s.Guard.Vouch(ctx, view, by.credential.Subject); err != nil {
+			return err
 		}
 		return authority.Evaluate(view, by.credential.Subject, func(e *decide.Evaluator) error {
 			switch {

@@ -56,7 +56,7 @@ func (s *Service) Resume(ctx context.Context, sitting Sitting, selected string, 
 	root := token.Root(iam.Chain{Sub: sitting.Subject}, iam.Origin{IssuedAt: sitting.Since}, 0)
 	root.Token.IDs = sitting.TokenIDs
 	by := &Principal{Subject: sitting.Subject, Via: ViaToken, Email: sitting.Email, credential: root, claimed: sitting.Workspace, address: from}
-	return by, s.settle(by, selected)
+	return by, s.settle(ctx, by, selected)
 }
 
 // MayOnSystem reports whether by may do one of the operator's operations.

@@ -37,6 +37,13 @@ func TestAnImportLosesNothingAndMixesNoRoles(t *testing.T) {
 		`"retired" gets a new record`, "k-dev can have no record", "answers agree")
 	a.has("fed project:far retired\nbo project:mid member reader\nloop project:top reader yang")
 
+	// Grants that were left to Corbel are no copies.
+	importing(`SELECT 1`, "--identities-only")
+	s.apply(originals[1] + "}")
+	contains(t, importing(""), "nothing is imported", `"project:far"`)
+	a.has("ann project:far reader")
+	s.apply(originals[1] + `,"delete":true}`)
+
 	// A domain goes before its user does.
 	contains(t, importing(`DELETE FROM project WHERE id = 'shut'`, "--domain", "shut"), "answers agree")
 

@@ -353,3 +353,19 @@ func TestRoutingKeepsTheStoresApart(t *testing.T) {
 		t.Errorf("a request of Raft's alone has the version %s", got.Version)
 	}
 }
+
+func TestCorbelsOwnAPIsAskAUsersStore(t *testing.T) {
+	t.Parallel()
+	db := primaryCloudDB(t, "")
+	s, issuer := db.voter()
+	s.apply(`{"kind":"role","id":"auditor","name":"auditor","permissions":["corbel:state:read"]}`,
+		`{"kind":"grant","actor":"user:ann","role_id":"auditor","target":"system"}`)
+	s.apply(`{"kind":"caller","spiffe_id":"spiffe://corbel.local/as-ann","user_id":"ann"}`)
+	ann, bearer := s.as("/as-ann"), s.holderOf(issuer.Token(`{"sub":"ann"}`))
+	ann.ok(get, "/v4/export", "")
+	bearer.ok("GET /me", "")
+
+	db.exec(`UPDATE "user" SET enabled = false WHERE id = 'ann'`)
+	ann.refused(get, "/v4/export", "", 403, problem.NotPermitted)
+	bearer.ended()
+}
