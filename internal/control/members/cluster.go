@@ -7,8 +7,6 @@ import (
 	"path"
 	"slices"
 	"strconv"
-	"sync"
-	"sync/atomic"
 	"time"
 
 	"github.com/cenkalti/backoff/v5"
@@ -23,7 +21,6 @@ import (
 
 const (
 	managePath = "manage"
-	keysPath   = "tier-keys"
 	callLimit  = 5 * time.Second
 )
 
@@ -82,13 +79,7 @@ func NewCluster(authz, secretsGroup *Group, keyring *secrets.Keyring, mux route.
 		}
 		return c.lead(call.R.Context(), r)
 	}))
-	secretsGroup.Route(mux, "POST", keysPath, route.JSON(func(call *route.Call, theirs secrets.Keys) (secrets.Keys, error) {
-		if err := c.CheckMember(call.By); err != nil {
-			return nil, err
-		}
-		err := keyring.Add(theirs)
-		return keyring.Keys(), err
-	}))
+	secretsGroup.Route(mux, "POST", keysPath, route.JSON(c.serveKeys))
 	return c
 }
 
@@ -98,37 +89,6 @@ func (c *Cluster) CheckMember(node svid.Peer) error {
 		return problem.Newf(problem.NotPermitted, "%s is not a member of the cluster", node.ID)
 	}
 	return c.Authz.Admit(node)
-}
-
-// ShareKeys trades tier keys with every other voter, and reports whether most
-// voters have this node's now.
-func (c *Cluster) ShareKeys(ctx context.Context) bool {
-	ctx, cancel := context.WithTimeout(ctx, callLimit)
-	defer cancel()
-	status := c.Authz.Node.Status()
-	var calls sync.WaitGroup
-	var votes, have atomic.Int32
-	for _, m := range status.Membership.Members {
-		if !m.Voter {
-			continue
-		}
-		votes.Add(1)
-		calls.Go(func() {
-			if m.ID == status.ID || c.trade(ctx, m) == nil {
-				have.Add(1)
-			}
-		})
-	}
-	calls.Wait()
-	return 2*have.Load() > votes.Load()
-}
-
-func (c *Cluster) trade(ctx context.Context, with cluster.Member) error {
-	// The keys go to that very voter, not to whichever node has its address now.
-	client := svid.NewClient(c.Authz.Client.Identity).Only(with.SpiffeID)
-	defer client.Close()
-	theirs, err := svid.Call[secrets.Keys](ctx, client, with.Address, c.Secrets.Path(keysPath), c.keyring.Keys())
-	return cmp.Or(err, c.keyring.Add(theirs))
 }
 
 // Run does the leader's chores in both groups, until ctx ends.
