@@ -16,6 +16,7 @@ import (
 
 type stateless struct{ source.Source }
 
+func (stateless) CheckClock(time.Time) error          { return nil }
 func (stateless) Lag(time.Time) (time.Duration, bool) { return 0, false }
 
 func TestAccountsAreBoundedAndClosedWhenIdle(t *testing.T) {

@@ -8,6 +8,7 @@ import (
 
 	"go.etcd.io/raft/v3"
 
+	"github.com/corbel-iam/corbel/internal/clock"
 	"github.com/corbel-iam/corbel/internal/cluster/store"
 )
 
@@ -100,9 +101,12 @@ func (n *Node) settle() {
 }
 
 // inherit takes over a time at which the state is known to have been current.
-// One that lies ahead means that the clock went back, and tells nothing.
-func (n *Node) inherit(freshAt time.Time) {
-	now := time.Now()
+// One that lies ahead means that the clock went back, and by itself tells nothing.
+func (n *Node) inherit(standing store.Standing) {
+	freshAt, now := standing.FreshAt, time.Now()
+	if age, ok := standing.FreshUptime.Age(); ok && now.Add(-age).Before(freshAt) {
+		freshAt = now.Add(-age)
+	}
 	if known := n.freshAt.Load(); !freshAt.IsZero() && !freshAt.After(now) && (known == nil || known.Before(freshAt)) {
 		n.freshAt.Store(new(now.Add(freshAt.Sub(now)))) // from here on it counts on the monotonic clock too
 	}
@@ -125,13 +129,14 @@ func (n *Node) keepStanding(ctx context.Context) error {
 func (n *Node) saveStanding() error {
 	n.working.RLock()
 	defer n.working.RUnlock()
-	status, now := n.Status(), time.Now()
+	status, uptime, now := n.Status(), clock.ReadUptime(), time.Now()
 	if status.ID == 0 {
 		return nil
 	}
 	standing := store.Standing{Unverified: status.Unverified}
 	if lag, ok := n.Lag(now); ok {
-		standing.FreshAt = now.Add(-lag)
+		uptime.MS -= lag.Milliseconds() + 1
+		standing.FreshAt, standing.FreshUptime = now.Add(-lag), uptime
 	}
 	return n.cfg.Store.SaveStanding(standing)
 }

@@ -56,19 +56,19 @@ func (l *raftLog) save(rd *raft.Ready) error {
 	return l.Append(rd.Entries)
 }
 
-// compact drops old entries, up to applied at the most. It waits for no member.
-func (l *raftLog) compact(applied uint64) error {
+// compact drops old entries from memory, up to applied at the most, and returns
+// the last of them, if any. It waits for no member.
+func (l *raftLog) compact(applied uint64) (through store.EntryID, _ error) {
 	first, _ := l.FirstIndex()
 	last, _ := l.LastIndex()
 	if applied < first || int(applied-first) < l.keptEntries*3/2 && l.bytes < keptBytes*3/2 {
-		return nil
+		return through, nil
 	}
 	entries, err := l.Entries(first, last+1, math.MaxUint64)
 	if err != nil {
-		return err
+		return through, err
 	}
 	l.bytes = sizeOf(entries)
-	var through store.EntryID
 	for i, e := range entries {
 		if e.GetIndex() > applied || len(entries)-i <= l.keptEntries && l.bytes <= keptBytes {
 			break
@@ -77,9 +77,9 @@ func (l *raftLog) compact(applied uint64) error {
 		through = store.EntryID{Index: e.GetIndex(), Term: e.GetTerm()}
 	}
 	if through.Index == 0 {
-		return nil
+		return through, nil
 	}
-	return cmp.Or(l.store.CompactLog(through), l.Compact(through.Index))
+	return through, l.Compact(through.Index)
 }
 
 func raftLogger(log *slog.Logger) raft.Logger {

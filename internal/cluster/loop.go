@@ -41,12 +41,13 @@ func (n *Node) advance(ticked, beat bool) error {
 	if n.raft == nil {
 		return nil
 	}
-	if n.submit(); ticked {
-		n.raft.Tick()
-		if err := n.log.compact(n.applied.Index); err != nil {
+	if ticked {
+		if err := n.compact(); err != nil {
 			return fmt.Errorf("compact the log: %w", err)
 		}
+		n.raft.Tick()
 	}
+	n.submit()
 	if ticked && beat || n.probes.due() {
 		n.probe()
 	}
@@ -92,6 +93,17 @@ func (n *Node) advance(ticked, beat bool) error {
 	}
 	signal(n.wake)
 	return nil
+}
+
+// compact lets go of the lock while it writes: nobody may wait on it for a disk.
+func (n *Node) compact() error {
+	through, err := n.log.compact(n.applied.Index)
+	if err != nil || through.Index == 0 {
+		return err
+	}
+	n.mu.Unlock()
+	defer n.mu.Lock()
+	return n.cfg.Store.CompactLog(through)
 }
 
 func (n *Node) nameOf(id uint64) string {
@@ -167,7 +179,9 @@ func (n *Node) apply() error {
 	} else if err != nil {
 		return err
 	}
-	err = n.onApply(update)
+	if err := n.onApply(update); err != nil {
+		return err // what is served lacks these entries, so nobody may be told that they are applied
+	}
 	// Only now, after the hook: whoever waits for this index reads as soon as it wakes.
 	n.mu.Lock()
 	defer n.mu.Unlock()
@@ -175,5 +189,5 @@ func (n *Node) apply() error {
 	n.applied = update.Applied
 	n.takeCapture()
 	n.settle()
-	return err
+	return nil
 }

@@ -18,6 +18,7 @@ import (
 	"go.etcd.io/raft/v3/tracker"
 	"golang.org/x/sync/errgroup"
 
+	"github.com/corbel-iam/corbel/internal/clock"
 	"github.com/corbel-iam/corbel/internal/cluster/store"
 )
 
@@ -38,7 +39,9 @@ type Config struct {
 	Replica bool
 	// KeptEntries is how much of the applied log is kept for members that fall behind.
 	KeptEntries int
-	Log         *slog.Logger
+	// Clock, unless nil, can find the wall clock unfit to answer or write by.
+	Clock *clock.Watch
+	Log   *slog.Logger
 }
 
 // Node is one member of a Raft group or, until it is seeded, a store that waits to be.
@@ -92,7 +95,7 @@ func Open(cfg Config) (*Node, error) {
 	standing, err := n.load()
 	// A voter applies without a sync, so its stamp could vouch for a state that a crash took back.
 	if cfg.Replica {
-		n.inherit(standing.FreshAt)
+		n.inherit(standing)
 	}
 	return n, err
 }
@@ -139,6 +142,9 @@ func (n *Node) load() (store.Standing, error) {
 // Store returns the node's store, for reading.
 func (n *Node) Store() *store.Store { return n.cfg.Store }
 
+// Clock returns the watch on the node's wall clock.
+func (n *Node) Clock() *clock.Watch { return n.cfg.Clock }
+
 // OnApply adds a hook, before Run. It is called after each change of state,
 // before anyone who waits for that change is woken, and with no other under way.
 func (n *Node) OnApply(hook func(store.Update) error) {
@@ -163,6 +169,7 @@ func (n *Node) Run(ctx context.Context) error {
 	group.Go(func() error { return n.runRaft(ctx) })
 	// A large write takes seconds to apply, and Raft must keep its beat meanwhile.
 	group.Go(func() error { return n.runMachine(ctx) })
+	group.Go(func() error { return n.cfg.Store.AwaitDamage(ctx) })
 	if n.cfg.Replica {
 		group.Go(func() error { return n.keepStanding(ctx) })
 	}

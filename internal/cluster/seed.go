@@ -122,7 +122,7 @@ func (n *Node) Install(seed *store.Seed, standing store.Standing) error {
 	n.mu.Lock()
 	defer n.mu.Unlock()
 	_, err := n.load()
-	n.inherit(standing.FreshAt)
+	n.inherit(standing)
 	n.capture.abandon()
 	n.settle()
 	return err

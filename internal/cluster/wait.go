@@ -7,7 +7,7 @@ import (
 )
 
 // patience is how long anything waits on the group. Time that this node spends
-// on applying a large write does not count: that is progress.
+// on applying a large write does not count: that is progress, unless the disk has stalled.
 const patience = 10 * time.Second
 
 var (
@@ -28,7 +28,7 @@ func receive[T any](ctx context.Context, n *Node, c <-chan T, start time.Time) (
 		case <-ctx.Done():
 			return zero, ctx.Err()
 		case <-timer.C:
-			if status := n.Status(); status.Applied == status.Committed {
+			if status := n.Status(); status.Applied == status.Committed || status.Need == NeedsNewStart || n.cfg.Store.Stalled() {
 				return zero, errNoQuorum
 			}
 			timer.Reset(patience)

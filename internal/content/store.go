@@ -48,6 +48,8 @@ var ErrUnshared = problem.New(problem.Unavailable, "this needs tenant content, w
 type Store struct {
 	Config
 	*database
+	// emptied means that File was there at the start, with nothing in it.
+	emptied bool
 	ready   atomic.Bool
 	opening singleflight.Group
 }
@@ -66,7 +68,8 @@ func New(config Config) (*Store, error) {
 		open = func() (*database, error) { return openPostgres(config.URL) }
 	}
 	db, err := open()
-	return &Store{Config: config, database: db}, err
+	info, statErr := os.Stat(config.File)
+	return &Store{Config: config, database: db, emptied: statErr == nil && info.Size() == 0}, err
 }
 
 func openSQLite(file string) (*database, error) {
@@ -139,7 +142,9 @@ func (s *Store) open(ctx context.Context) error {
 	opened := s.opening.DoChan("", func() (any, error) {
 		ctx := context.WithoutCancel(ctx)
 		var err error
-		if s.URL == "" {
+		if s.URL == "" && s.emptied { // SQLite would take it for a new database
+			err = fmt.Errorf("%s is empty: restore a backup or, to go on with no content, delete it and restart", s.File)
+		} else if s.URL == "" {
 			err = createPrivate(s.File)
 		}
 		if err == nil {

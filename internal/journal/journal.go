@@ -35,6 +35,8 @@ type Config struct {
 	// their last line is older than MaxAge.
 	MaxBytes int64
 	MaxAge   time.Duration
+	// Now is the time that MaxAge counts back from.
+	Now func() time.Time
 	// OnRemove is told the size of each file that retention removes.
 	OnRemove func(bytes int64)
 	Log      *slog.Logger
@@ -46,14 +48,20 @@ type Journal struct {
 	rotated chan struct{}
 	failing atomic.Bool
 
-	queue sync.Mutex
-	next  *group
+	mu      sync.Mutex // guards what follows, and the result of a group
+	changed sync.Cond
+	next    *group
+	spare   []byte
+	// One goroutine at a time has a turn at the file; turns counts them.
+	busy  bool
+	turns uint64
+	// stalled is set while one turn has lasted too long.
+	stalled bool
 
-	writing  sync.Mutex // guards all below, and the result of a group
+	// These belong to whoever has the turn.
 	file     *os.File
 	size     int64
 	openedAt time.Time
-	spare    []byte
 }
 
 // group is the lines that go out in one write.
@@ -66,6 +74,7 @@ type group struct {
 // Open opens the journal, dropping any last line that a crash cut short.
 func Open(cfg Config) (*Journal, error) {
 	j := &Journal{cfg: cfg, next: new(group), rotated: make(chan struct{}, 1)}
+	j.changed.L = &j.mu
 	return j, j.open()
 }
 
@@ -106,25 +115,51 @@ func trimToLastLine(file *os.File) (int64, error) {
 }
 
 // Append writes whole lines. Those that arrive during a write share the next.
-func (j *Journal) Append(lines []byte) error {
-	if j.writing.TryLock() {
-		defer j.writing.Unlock()
-		return j.write(lines)
+// If the file blocks, only the caller that is writing to it waits for long.
+func (j *Journal) Append(lines []byte) (err error) {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	if !j.busy && len(j.next.lines) == 0 {
+		j.takeTurn(func() { err = j.write(lines) })
+		return err
 	}
-	j.queue.Lock()
 	g := j.next
-	g.lines = append(g.lines, lines...)
-	j.queue.Unlock()
-
-	j.writing.Lock()
-	defer j.writing.Unlock()
-	if !g.written {
-		j.queue.Lock()
-		j.next = &group{lines: j.spare[:0]}
-		j.queue.Unlock()
-		g.written, g.err, j.spare = true, j.write(g.lines), g.lines
+	if !j.stalled {
+		g.lines = append(g.lines, lines...)
+	}
+	for j.busy && !g.written && !j.stalled {
+		j.changed.Wait()
+	}
+	switch {
+	case g.written:
+	case j.stalled:
+		return j.stallError()
+	default:
+		j.next, j.spare = &group{lines: j.spare[:0]}, nil
+		j.takeTurn(func() { err = j.write(g.lines) })
+		g.written, g.err, j.spare = true, err, g.lines
 	}
 	return g.err
+}
+
+// takeTurn is called with the lock held, and lets go of it while use runs.
+func (j *Journal) takeTurn(use func()) {
+	j.busy, j.turns = true, j.turns+1
+	j.mu.Unlock()
+	use()
+	j.mu.Lock()
+	j.busy, j.stalled = false, false
+	j.changed.Broadcast()
+}
+
+// withFile waits for a turn, however long that takes.
+func (j *Journal) withFile(use func()) {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	for j.busy {
+		j.changed.Wait()
+	}
+	j.takeTurn(use)
 }
 
 func (j *Journal) write(lines []byte) (err error) {
@@ -140,17 +175,21 @@ func (j *Journal) write(lines []byte) (err error) {
 			_ = j.closeFile() // opening it again drops what was half written
 		}
 	}
-	if failing := err != nil; failing != j.failing.Load() {
-		j.failing.Store(failing)
-		j.cfg.Log.Warn("a log changed state", "log", j.cfg.Name, "writable", !failing, "error", err)
-	}
 	if err != nil {
-		return fmt.Errorf("write the %s log: %w", j.cfg.Name, err)
+		err = fmt.Errorf("write the %s log: %w", j.cfg.Name, err)
+		j.report(err)
 	}
-	return nil
+	return err
 }
 
-// Failing reports whether the last write failed.
+// report logs each change between failing and not.
+func (j *Journal) report(failure error) {
+	if failing := failure != nil; j.failing.Swap(failing) != failing {
+		j.cfg.Log.Warn("a log changed state", "log", j.cfg.Name, "writable", !failing, "error", failure)
+	}
+}
+
+// Failing reports that a write has failed or stalled, and Maintain has not yet found that mended.
 func (j *Journal) Failing() bool { return j.failing.Load() }
 
 func (j *Journal) closeFile() error {
@@ -162,7 +201,7 @@ func (j *Journal) closeFile() error {
 }
 
 func (j *Journal) rotate() error {
-	stamp := time.Now().UTC().Format(stampLayout)
+	stamp := j.nextStamp().UTC().Format(stampLayout)
 	err := os.Rename(j.path(), filepath.Join(j.cfg.Dir, j.cfg.Name+"-"+stamp+extension))
 	if errors.Is(err, fs.ErrNotExist) {
 		err = nil // someone moved it away
@@ -175,11 +214,11 @@ func (j *Journal) rotate() error {
 }
 
 // Close flushes the journal to disk.
-func (j *Journal) Close() error {
-	j.writing.Lock()
-	defer j.writing.Unlock()
-	if j.file == nil {
-		return nil
-	}
-	return cmp.Or(j.file.Sync(), j.closeFile())
+func (j *Journal) Close() (err error) {
+	j.withFile(func() {
+		if j.file != nil {
+			err = cmp.Or(j.file.Sync(), j.closeFile())
+		}
+	})
+	return err
 }

@@ -92,3 +92,16 @@ func TestAFileThatWasRemovedIsMadeAgain(t *testing.T) {
 		t.Errorf("got %q", got)
 	}
 }
+
+func TestFilesKeepTheirOrderAfterTheClockGoesBack(t *testing.T) {
+	dir := t.TempDir()
+	ahead := "log-" + time.Now().Add(time.Hour).UTC().Format(stampLayout) + extension
+	testkit.OK(t, os.WriteFile(filepath.Join(dir, ahead), []byte("first\n"), 0o600))
+	j := open(t, dir, 16*10, new(int64))
+	for _, line := range []string{"second\n", "third\n"} {
+		testkit.OK(t, j.Append([]byte(line)))
+	}
+	if got, files := content(dir); got != "first\nsecond\nthird\n" || files != 3 {
+		t.Errorf("got %q in %d files", got, files)
+	}
+}

@@ -7,8 +7,10 @@ import (
 	"errors"
 	"log/slog"
 	"os"
+	"sync"
 
 	"github.com/corbel-iam/corbel/internal/cluster/mesh"
+	"github.com/corbel-iam/corbel/internal/cluster/store"
 	"github.com/corbel-iam/corbel/internal/datadir"
 	"github.com/corbel-iam/corbel/internal/flags"
 	"github.com/corbel-iam/corbel/internal/problem"
@@ -32,20 +34,36 @@ func Main() {
 }
 
 // Run runs a replica until ctx ends. It calls started once the ports are bound.
-func Run(ctx context.Context, options serve.Options, log *slog.Logger, started func(*serve.Server)) (err error) {
+// If its store turns out to be damaged, it begins again with an empty one.
+func Run(ctx context.Context, options serve.Options, log *slog.Logger, started func(*serve.Server)) error {
 	if len(options.Join) == 0 || options.SVID == "" && options.WorkloadAPI == "" {
 		return errors.New("a replica needs --join, and either --svid or --workload-api")
 	}
-	s, err := serve.Open(ctx, datadir.Replica, options, log)
-	if err != nil {
-		return err
+	var once sync.Once
+	for {
+		s, err := serve.Open(ctx, datadir.Replica, options, log)
+		if err != nil {
+			return err
+		}
+		err = errors.Join(follow(ctx, s, func() { once.Do(func() { started(s) }) }), s.Close())
+		damage, damaged := errors.AsType[*store.DamageError](err)
+		if !damaged {
+			return err
+		}
+		log.Error("this replica drops its state, and seeds again", "reason", damage.Error())
+		if err := options.Data.DropReplicaState(); err != nil || ctx.Err() != nil {
+			return err
+		}
+		options.Listen, options.InternalListen = s.PublicAddr.String(), s.InternalAddr.String()
 	}
-	defer func() { err = errors.Join(err, s.Close()) }()
+}
+
+func follow(ctx context.Context, s *serve.Server, started func()) error {
 	identity, err := s.OpenIdentity(ctx, svid.Learner)
 	if err != nil {
 		return err
 	}
-	st, err := s.OpenStore(s.Data.Store())
+	st, err := s.OpenStore(ctx, s.Data.Store())
 	if err != nil {
 		return err
 	}
@@ -64,6 +82,6 @@ func Run(ctx context.Context, options serve.Options, log *slog.Logger, started f
 	s.Internal.Route("/v4/", func(*route.Call) error {
 		return problem.New(problem.NotPermitted, "this node is a replica, which only answers checks: ask a voter")
 	})
-	started(s)
+	started()
 	return s.Run(ctx)
 }

@@ -11,6 +11,7 @@ import (
 
 	"github.com/spiffe/go-spiffe/v2/workloadapi"
 
+	"github.com/corbel-iam/corbel/internal/problem"
 	"github.com/corbel-iam/corbel/internal/source/schema"
 	"github.com/corbel-iam/corbel/internal/svid"
 )
@@ -37,8 +38,11 @@ func (s *Server) OpenIdentity(ctx context.Context, role svid.Role) (*svid.Identi
 		given, err = s.given()
 	case errors.Is(ownErr, fs.ErrNotExist):
 		return nil, nil
+	case ownErr != nil:
+		s.Log.Warn("this node's own copy of its SVID is damaged, and is passed over", "reason", ownErr)
+		return nil, nil
 	default:
-		return own, ownErr
+		return own, nil
 	}
 	if err != nil && own != nil {
 		s.Log.Warn("this node starts with its own copy of its SVID", "reason", err)
@@ -54,7 +58,7 @@ func (s *Server) OpenIdentity(ctx context.Context, role svid.Role) (*svid.Identi
 		return nil, fmt.Errorf("the data folder belongs to %s, and the SVID is for %s", own.ID(), material.SVID.ID)
 	}
 	// The node may have renewed its copy since it was given this one.
-	if s.lastGiven = given; own != nil && own.Current().Leaf().NotBefore.After(material.Leaf().NotBefore) {
+	if s.lastGiven = given; own != nil && own.Current().Leaf().NotBefore.After(material.Leaf().NotBefore) && own.Current().CheckDates(time.Now()) == nil {
 		return own, nil
 	}
 	if err := given.Write(s.Data.SVID()); err != nil {
@@ -119,21 +123,17 @@ func (s *Server) watchWorkload(ctx context.Context, role svid.Role, wait bool) (
 
 // keepIdentity follows the SVID's source and, on the built-in CA, the
 // replicated bundle; and calls renew when that is due.
-func (s *Server) keepIdentity(ctx context.Context, renew func(context.Context) error) error {
-	var said string
-	for ticks := time.Tick(identityInterval); ; {
-		select {
-		case <-ctx.Done():
-			return nil
-		case <-ticks:
-		}
-		err := errors.Join(s.adoptGiven(), s.followCA(ctx, renew))
-		if text := fmt.Sprint(err); text != said && ctx.Err() == nil {
-			if said = text; err != nil {
-				s.Log.Warn("this node keeps the SVID it has", "reason", text)
-			}
-		}
+func (s *Server) keepIdentity(renew func(context.Context) error) {
+	s.keep("this node keeps the SVID it has", identityInterval, func(ctx context.Context) error {
+		return errors.Join(s.adoptGiven(), s.followCA(ctx, renew), s.identityReady())
+	})
+}
+
+func (s *Server) identityReady() error {
+	if err := s.Client.Current().CheckDates(time.Now()); err != nil {
+		return problem.Newf(problem.Unavailable, "no client will accept this node, as %v: if the clock is right, give it another through --svid or --workload-api", err)
 	}
+	return nil
 }
 
 func (s *Server) adoptGiven() error {
@@ -156,11 +156,16 @@ func (s *Server) followCA(ctx context.Context, renew func(context.Context) error
 	lag, known := s.Node.Lag(time.Now())
 	status := s.Node.Status()
 	bundle, builtin := s.Node.Store().Peek(schema.Bundle)
-	if !builtin || !known || lag > 2*time.Second || status.Unverified {
-		return nil
-	}
 	before := s.Client.Current()
-	err := s.Client.Replace(svid.Files{Cert: before.Cert, Key: before.Key, Bundle: []byte(bundle)})
+	var err error
+	switch {
+	case !builtin:
+		return nil
+	case known && lag <= 2*time.Second && !status.Unverified:
+		err = s.Client.Replace(svid.Files{Cert: before.Cert, Key: before.Key, Bundle: []byte(bundle)})
+	case !status.Votes() || before.CheckDates(time.Now()) == nil:
+		return nil // but a voter whose SVID is out of date can be current again only once it has signed another
+	}
 	if err == nil && s.Client.Current().RenewalDue(time.Now()) {
 		if err = renew(ctx); err == nil {
 			s.Log.Info("this node renewed its SVID", "expires_at", s.Client.Current().Leaf().NotAfter)

@@ -29,6 +29,7 @@ import (
 	"github.com/corbel-iam/corbel/internal/admission"
 	"github.com/corbel-iam/corbel/internal/authority"
 	"github.com/corbel-iam/corbel/internal/check"
+	"github.com/corbel-iam/corbel/internal/clock"
 	"github.com/corbel-iam/corbel/internal/cluster"
 	"github.com/corbel-iam/corbel/internal/cluster/mesh"
 	"github.com/corbel-iam/corbel/internal/cluster/store"
@@ -41,6 +42,7 @@ import (
 	"github.com/corbel-iam/corbel/internal/route"
 	"github.com/corbel-iam/corbel/internal/source/keystone"
 	"github.com/corbel-iam/corbel/internal/source/raftsource"
+	"github.com/corbel-iam/corbel/internal/source/schema"
 	"github.com/corbel-iam/corbel/internal/svid"
 )
 
@@ -49,6 +51,7 @@ type Server struct {
 	Options
 	Log              *slog.Logger
 	Metrics          *prometheus.Registry
+	Clock            *clock.Watch
 	Public, Internal route.Mux
 	// URL is where clients reach the public listener.
 	URL string
@@ -103,6 +106,8 @@ func Open(ctx context.Context, kind datadir.Kind, options Options, log *slog.Log
 		return nil, err
 	}
 	s.OnClose(release)
+	s.Clock = clock.Open(s.Data.Clock(), kind == datadir.Voter)
+	s.Go(func(ctx context.Context) error { s.Clock.Run(ctx, log); return nil })
 	if s.public, err = s.bind(ctx, "--listen", s.Listen); err != nil {
 		return nil, err
 	}
@@ -111,11 +116,9 @@ func Open(ctx context.Context, kind datadir.Kind, options Options, log *slog.Log
 	}
 	s.PublicAddr, s.InternalAddr = s.public.Addr(), s.internal.Addr()
 	if s.TLSCert != "" {
-		cert, err := tls.LoadX509KeyPair(s.TLSCert, s.TLSKey)
-		if err != nil {
-			return nil, fmt.Errorf("read --tls-cert and --tls-key: %w", err)
+		if err := s.openCertificate(); err != nil {
+			return nil, err
 		}
-		s.publicTLS = &tls.Config{Certificates: []tls.Certificate{cert}, NextProtos: protocols, MinVersion: tls.VersionTLS12}
 	}
 	if s.URL, err = s.publicURL(); err != nil {
 		return nil, err
@@ -164,7 +167,7 @@ func (s *Server) OpenJournal(name string, size flags.Bytes, age time.Duration) (
 	files := counter("corbel_log_removed_files_total", "Log files that retention removed.")
 	bytes := counter("corbel_log_removed_bytes_total", "Size of the log files that retention removed.")
 	j, err := journal.Open(journal.Config{
-		Dir: s.Data.Logs(), Name: name, MaxBytes: int64(size), MaxAge: age, Log: s.Log,
+		Dir: s.Data.Logs(), Name: name, MaxBytes: int64(size), MaxAge: age, Now: s.Clock.Settled, Log: s.Log,
 		OnRemove: func(n int64) { files.Inc(); bytes.Add(float64(n)) },
 	})
 	if err != nil {
@@ -175,18 +178,24 @@ func (s *Server) OpenJournal(name string, size flags.Bytes, age time.Duration) (
 	return j, nil
 }
 
-// OpenStore opens one group's store.
-func (s *Server) OpenStore(dir string) (*store.Store, error) {
-	st, err := store.Open(dir, s.Log)
-	if err == nil {
-		s.OnClose(st.Close)
+// OpenStore opens one group's store. On a full disk it waits for space, until ctx ends.
+func (s *Server) OpenStore(ctx context.Context, dir string) (*store.Store, error) {
+	st, err := store.Open(dir, s.Log, schema.LaterRecords)
+	if err != nil {
+		return nil, err
 	}
-	return st, err
+	st.WaitForSpace(true)
+	forget := context.AfterFunc(ctx, func() { st.WaitForSpace(false) })
+	s.OnClose(func() error {
+		defer forget()
+		return st.Close()
+	})
+	return st, nil
 }
 
 // OpenNode loads one group's node, to be run with the server.
 func (s *Server) OpenNode(group string, st *store.Store, replica bool) (*cluster.Node, error) {
-	node, err := cluster.Open(cluster.Config{Store: st, Replica: replica, KeptEntries: s.KeptEntries, Log: s.Log.With("group", group)})
+	node, err := cluster.Open(cluster.Config{Store: st, Replica: replica, KeptEntries: s.KeptEntries, Clock: s.Clock, Log: s.Log.With("group", group)})
 	if err == nil {
 		s.Go(node.Run)
 		s.measureGroup(group, node)
@@ -209,7 +218,7 @@ func (s *Server) Follow(node *cluster.Node, identity *svid.Identity, address str
 		Group: mesh.Authz, Node: node, Client: s.Client, Address: address, Log: s.Log,
 		Join: func() []string { return s.Join }, Barred: func() []string { return node.Status().Membership.Barred },
 	})
-	s.Go(func(ctx context.Context) error { return s.keepIdentity(ctx, renew) })
+	s.keepIdentity(renew)
 	if err := s.openStores(); err != nil {
 		return err
 	}
@@ -252,11 +261,31 @@ func (s *Server) Follow(node *cluster.Node, identity *svid.Identity, address str
 }
 
 // Ready returns why the node is not ready, or nil.
-func (s *Server) Ready() error { return cmp.Or(s.checks.Ready(), s.Unready()) }
+func (s *Server) Ready() error { return cmp.Or(s.identityReady(), s.checks.Ready(), s.Unready()) }
 
 // Go adds a job that runs for as long as requests may need it. If it fails,
 // the server stops.
 func (s *Server) Go(job func(context.Context) error) { s.jobs = append(s.jobs, job) }
+
+// keep adds a job that is done again and again. Each new reason for its failure is logged once.
+func (s *Server) keep(warning string, every time.Duration, do func(context.Context) error) {
+	s.Go(func(ctx context.Context) error {
+		var said string
+		for ticks := time.Tick(every); ; {
+			select {
+			case <-ctx.Done():
+				return nil
+			case <-ticks:
+			}
+			err := do(ctx)
+			if text := fmt.Sprint(err); text != said && ctx.Err() == nil {
+				if said = text; err != nil {
+					s.Log.Warn(warning, "reason", text)
+				}
+			}
+		}
+	})
+}
 
 // OnClose adds something to release. The last added is released first.
 func (s *Server) OnClose(release func() error) { s.closers = append(s.closers, release) }

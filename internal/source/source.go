@@ -16,6 +16,8 @@ type Source interface {
 	// Lag bounds the age, at now, of any View opened after the call. ok is
 	// false if there is no state, or its age is unknown.
 	Lag(now time.Time) (lag time.Duration, ok bool)
+	// CheckClock returns a refusal if nothing may be decided by now, a reading of the clock.
+	CheckClock(now time.Time) error
 	// Await waits for the state to reach a version. If it never can, or ctx ends
 	// first, the error is a foreign_version or a behind problem.
 	Await(ctx context.Context, version iam.Version) error
@@ -53,6 +55,9 @@ type View interface {
 
 // Fresh returns the lag of src at now, or a stale problem if that is unknown or past limit.
 func Fresh(src Source, now time.Time, limit time.Duration) (time.Duration, error) {
+	if err := src.CheckClock(now); err != nil {
+		return 0, err
+	}
 	switch lag, ok := src.Lag(now); {
 	case !ok:
 		return 0, problem.New(problem.Stale, "this node has no state of known age yet")

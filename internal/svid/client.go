@@ -116,9 +116,9 @@ func Lifetime(leaf *x509.Certificate) time.Duration {
 }
 
 // RenewalDue reports that an SVID of the built-in CA has used a third of its
-// life, or that another root signs now.
+// life or is dated ahead, or that another root signs now.
 func (m *Material) RenewalDue(now time.Time) bool {
-	return m.Leaf().NotAfter.Sub(now) < Lifetime(m.Leaf())*2/3 ||
+	return m.Leaf().NotAfter.Sub(now) < Lifetime(m.Leaf())*2/3 || now.Before(m.Leaf().NotBefore) ||
 		!bytes.Equal(m.Leaf().AuthorityKeyId, m.Roots.X509Authorities()[0].SubjectKeyId)
 }
 

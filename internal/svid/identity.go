@@ -13,6 +13,7 @@ import (
 	"path/filepath"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"github.com/google/renameio/v2"
 	"github.com/spiffe/go-spiffe/v2/bundle/x509bundle"
@@ -75,6 +76,17 @@ func (f Files) Parse() (*Material, error) {
 
 // Leaf returns the SVID's own certificate.
 func (m *Material) Leaf() *x509.Certificate { return m.SVID.Certificates[0] }
+
+// CheckDates returns an error unless the SVID is in force at now.
+func (m *Material) CheckDates(now time.Time) error {
+	switch leaf := m.Leaf(); {
+	case now.After(leaf.NotAfter):
+		return fmt.Errorf("the SVID expired at %s", leaf.NotAfter.Format(time.RFC3339))
+	case now.Before(leaf.NotBefore):
+		return fmt.Errorf("the SVID is not valid until %s", leaf.NotBefore.Format(time.RFC3339))
+	}
+	return nil
+}
 
 // Identity is an SVID folder in use. It is safe for concurrent use.
 type Identity struct {

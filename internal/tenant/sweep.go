@@ -84,12 +84,12 @@ func (s *Service) SecretsOf(tenant string) secrets.Folder {
 }
 
 // Sweep deletes spent invites, long-expired keys, the hashes of both, and old events. It is the leader's chore.
-func (s *Service) Sweep(ctx context.Context) error {
+func (s *Service) Sweep(ctx context.Context, settled time.Time) error {
 	var spent []iam.Record
 	err := s.read(func(st state) error {
 		invites, invitesErr := schema.All[*iam.Invite](st, schema.OfKind(iam.KindInvite))
 		for _, invite := range invites {
-			if invite.Spent(now()) {
+			if invite.Spent(iam.InstantOf(settled)) {
 				spent = append(spent, invite)
 			}
 		}
@@ -97,7 +97,7 @@ func (s *Service) Sweep(ctx context.Context) error {
 			if err != nil {
 				return err
 			}
-			if key.ExpiresAt.Lapsed(iam.InstantOf(time.Now().Add(-expiredKeyAge))) {
+			if key.ExpiresAt.Lapsed(iam.InstantOf(settled.Add(-expiredKeyAge))) {
 				spent = append(spent, key)
 			}
 		}
@@ -112,7 +112,7 @@ func (s *Service) Sweep(ctx context.Context) error {
 		}))
 	}
 	if s.Content.Shared() && !s.Content.Unused() {
-		err = cmp.Or(err, s.Content.ForgetEvents(ctx, iam.InstantOf(time.Now().Add(-s.EventAge))))
+		err = cmp.Or(err, s.Content.ForgetEvents(ctx, iam.InstantOf(settled.Add(-s.EventAge))))
 	}
 	return cmp.Or(err, keySecrets.sweep(ctx, s), inviteSecrets.sweep(ctx, s))
 }

@@ -36,6 +36,9 @@ func (v *voter) found(authz, sealed *store.Store, keyring *secrets.Keyring, iden
 			if founding = false; identity == nil {
 				err = errors.New("--join needs --svid or --workload-api: on a voter, run corbel svid issue for a path under " + svid.Voter.Path())
 			}
+		case empty && identity != nil && v.SVID == "" && v.WorkloadAPI == "":
+			// A founder signs its own SVID only once it has a state.
+			err = &store.DamageError{Dir: v.Data.Store(), Cause: errors.New("it has been emptied")}
 		case empty:
 			if domain, err = spiffeid.TrustDomainFromString(v.options.TrustDomain); err != nil {
 				return fmt.Errorf("--trust-domain: %w", err)
@@ -93,7 +96,7 @@ func (v *voter) ensureSVID(ctx context.Context, identity *svid.Identity) (*svid.
 	if identity != nil {
 		leaf := identity.Current().Leaf()
 		unnamed := slices.ContainsFunc(v.hosts(), func(host string) bool { return leaf.VerifyHostname(host) != nil })
-		if _, builtin := v.ca.Authz.Node.Store().Peek(schema.Bundle); builtin && v.vault.HasKey() && (unnamed || time.Now().After(leaf.NotAfter)) {
+		if _, builtin := v.ca.Authz.Node.Store().Peek(schema.Bundle); builtin && v.vault.HasKey() && (unnamed || identity.Current().CheckDates(time.Now()) != nil) {
 			// No group is running yet, so this must not wait for one.
 			ctx, cancel := context.WithTimeout(ctx, time.Second)
 			defer cancel()

@@ -82,7 +82,7 @@ func (v *voter) openTenants(writer *records.Writer) (*tenantapi.Server, error) {
 	}
 	v.whileLeading("store audit events", time.Second, tenants.Drain)
 	v.whileLeading("erase deleted workspaces", time.Second, tenants.Erase)
-	v.whileLeading("sweep spent invites and keys", time.Minute, tenants.Sweep)
+	v.whileLeading("sweep spent invites and keys", time.Minute, func(ctx context.Context) error { return tenants.Sweep(ctx, v.Clock.Settled()) })
 	v.repeat("save when keys were used", 10*time.Second, func() bool { return true }, tenants.SaveKeyUses)
 	v.OnClose(func() error {
 		ctx, cancel := context.WithTimeout(context.Background(), 2*time.Second)

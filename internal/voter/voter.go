@@ -2,7 +2,6 @@
 package voter
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -75,7 +74,7 @@ func Run(ctx context.Context, options Options, log *slog.Logger, started func(*s
 	if err != nil {
 		return err
 	}
-	defer func() { err = errors.Join(err, s.Close()) }()
+	defer func() { err = withAdvice(errors.Join(err, s.Close()), options.Data) }()
 	if err := options.Tenants.check(s.PublicAddr); err != nil {
 		return err
 	}
@@ -96,6 +95,20 @@ func Run(ctx context.Context, options Options, log *slog.Logger, started func(*s
 	}
 	started(s)
 	return s.Run(ctx)
+}
+
+// withAdvice says what to do about a damaged store. A voter never empties one by
+// itself: it may hold the last copy of a write.
+func withAdvice(err error, dir datadir.Dir) error {
+	damage, damaged := errors.AsType[*store.DamageError](err)
+	if !damaged {
+		return err
+	}
+	return fmt.Errorf(`%w
+Move %s aside, to OLD. Then:
+- if most voters are sound, start this one again with: --svid OLD/svid --join ANOTHER_VOTER
+- if only one is, stop it, run corbel cluster recover there, and join this one to it in the same way
+- if none is, run: corbel restore --data %[2]s --tier-key OLD/tier.key BACKUP`, damage, dir)
 }
 
 func advertised(flag string, bound net.Addr) (string, error) {
@@ -134,8 +147,13 @@ func (v *voter) addServices() error {
 	tenants.Register(public, v.Internal)
 	v.addConsole(tenants)
 
-	v.whileLeading("look after the signing keys", time.Minute, v.keys.Upkeep)
-	v.whileLeading("sweep expired revocations", time.Second, tokens.Sweep)
+	v.whileLeading("look after the signing keys", time.Minute, func(ctx context.Context) error {
+		if time.Since(v.Clock.Settled()) > 24*time.Hour {
+			return nil // a key dated by a clock that is far ahead would hold up every later rotation
+		}
+		return v.keys.Upkeep(ctx)
+	})
+	v.whileLeading("sweep expired revocations", time.Second, func(ctx context.Context) error { return tokens.Sweep(ctx, v.Clock.Settled()) })
 	v.whileLeading("fetch issuers' keys", v.options.JWKSInterval, func(ctx context.Context) error {
 		_, err := fetcher.Refresh(ctx, false)
 		return err
@@ -185,8 +203,11 @@ func (v *voter) connect() {
 }
 
 func (v *voter) unready() error {
-	if !v.Node.Status().Votes() || !v.vault.Writer().Node.Status().Votes() || !v.vault.HasKey() {
+	if !v.Node.Status().Votes() || !v.vault.Writer().Node.Status().Votes() {
 		return problem.New(problem.Unavailable, "this voter is still joining")
+	}
+	if !v.vault.HasKey() {
+		return problem.New(problem.Unavailable, "this voter lacks the tier key: unless another voter can give it, put back your copy of tier.key, and restart")
 	}
 	if _, keys := v.Node.Store().Peek(schema.OwnIssuer); !keys || v.Node.Status().Leads() && !v.established.Load() {
 		return source.ErrNoKeys
@@ -201,17 +222,25 @@ func (v *voter) openState(ctx context.Context) (*svid.Identity, error) {
 	if err != nil {
 		return nil, err
 	}
-	keyring, keyringErr := secrets.OpenKeyring(v.Data.TierKey())
-	authz, authzErr := v.OpenStore(v.Data.Store())
-	sealed, sealedErr := v.OpenStore(v.Data.Secrets())
-	if err := cmp.Or(keyringErr, authzErr, sealedErr); err != nil {
+	keyring, err := secrets.OpenKeyring(v.Data.TierKey())
+	if err != nil {
 		return nil, err
 	}
+	var stores [2]*store.Store
+	for i, dir := range []string{v.Data.Store(), v.Data.Secrets()} {
+		if stores[i], err = v.OpenStore(ctx, dir); err == nil {
+			err = stores[i].Read(func(snap *store.Snapshot) error { return keyring.Verify(snap) })
+		}
+		if err != nil {
+			return nil, err
+		}
+	}
+	authz, sealed := stores[0], stores[1]
 	if err := v.found(authz, sealed, keyring, identity); err != nil {
 		return nil, err
 	}
 	var nodes [2]*cluster.Node
-	for i, st := range []*store.Store{authz, sealed} {
+	for i, st := range stores {
 		if nodes[i], err = v.OpenNode([]string{mesh.Authz, mesh.Secrets}[i], st, false); err != nil {
 			return nil, err
 		}

@@ -12,6 +12,7 @@ import (
 	"strings"
 	"sync"
 	"testing"
+	"time"
 
 	"github.com/corbel-iam/corbel/internal/iam"
 	serving "github.com/corbel-iam/corbel/internal/serve"
@@ -37,6 +38,26 @@ func (s *server) awaitReady() {
 		}
 		last, _ = s.outside().try(get, "/readyz", "")
 		return last.status == http.StatusOK
+	})
+}
+
+// awaitUnavailable repeats a request, and gives up on any try that hangs, until it gets a 503 that says why.
+func (c *client) awaitUnavailable(method, path, body, saying string) {
+	c.t.Helper()
+	testkit.Eventually(c.t, path+" is refused with "+saying, func() bool {
+		ctx, cancel := context.WithTimeout(c.t.Context(), time.Second)
+		defer cancel()
+		r, err := c.tryWith(ctx, method, path, body)
+		return err == nil && r.status == http.StatusServiceUnavailable && strings.Contains(r.body, saying)
+	})
+}
+
+// awaitOK repeats a request until it succeeds.
+func (c *client) awaitOK(method, path, body string) {
+	c.t.Helper()
+	testkit.Eventually(c.t, path+" succeeds", func() bool {
+		r, err := c.try(method, path, body)
+		return err == nil && r.status == http.StatusOK
 	})
 }
 

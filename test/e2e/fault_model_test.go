@@ -37,12 +37,15 @@ func registerRecords() []string {
 	return records
 }
 
-func registerQuestion(token string) string {
-	var operations []string
+func registerOperations() (operations []string) {
 	for register := range registers {
 		operations = append(operations, registerOperation(register))
 	}
-	return question(token, "domain:d", operations...)
+	return operations
+}
+
+func registerQuestion(token string) string {
+	return question(token, "domain:d", registerOperations()...)
 }
 
 // span is where a request went, and when, counted from the start of the run.
@@ -92,6 +95,8 @@ type registerAnswer struct {
 type history struct {
 	epoch                   time.Time
 	lastValue, acknowledged atomic.Int64
+	// These count what the mixed load saw through to its end.
+	batches, tokens, keys atomic.Int64
 
 	adding  sync.Mutex
 	writes  []registerWrite
@@ -280,6 +285,9 @@ func (h *history) expectEnough(t *testing.T, rounds int) {
 		{"operator reads", len(h.reads), 20 * rounds},
 		{"answers from voters", len(h.answers) - fromReplicas, 20 * rounds},
 		{"answers from replicas", fromReplicas, 20 * rounds},
+		{"batches", int(h.batches.Load()), rounds},
+		{"tokens exchanged, used and revoked", int(h.tokens.Load()), rounds / 2},
+		{"API keys made, used and revoked", int(h.keys.Load()), rounds / 2},
 		{"answers from nodes that were out of touch", behind, rounds},
 	} {
 		if t.Logf("%d %s", count.got, count.what); count.got < count.least {

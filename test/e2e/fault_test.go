@@ -5,7 +5,6 @@ import (
 	"flag"
 	"fmt"
 	"math/rand/v2"
-	"net/http"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -20,20 +19,22 @@ import (
 	"github.com/corbel-iam/corbel/internal/iam"
 	"github.com/corbel-iam/corbel/internal/route"
 	"github.com/corbel-iam/corbel/internal/testkit"
+	"github.com/corbel-iam/corbel/internal/testkit/postgres"
 )
 
-// A long run is:
+// A long run is either of:
 //
 //	go test ./test/e2e -run TestFaults -v -timeout 0 -fault.duration 30m -fault.seed 7
+//	go test ./test/e2e -run TestFaults -v -timeout 0 -fault.soak 20m
 var (
 	faultSeed     = flag.Uint64("fault.seed", 1, "the seed of the faults and of the workload")
 	faultDuration = flag.Duration("fault.duration", 20*time.Second, "how long faults go on; every kind happens at least once")
+	faultSoak     = flag.Duration("fault.soak", 0, "how long they go on after that, sparing two nodes whose memory, goroutines and disk must stay flat")
+	faultPace     = flag.Duration("fault.pace", 25*time.Millisecond, "the least time between the requests of one client")
 )
 
 const (
 	keptEntries = 50
-	// pace is the least time between the requests of one client.
-	pace = 25 * time.Millisecond
 	// patience is how long a client waits for a reply.
 	patience = 5 * time.Second
 )
@@ -44,9 +45,13 @@ type faultRun struct {
 	history
 	random                    *rand.Rand
 	operatorSVID, serviceSVID string
-	question                  string
+	token                     string
+	person                    visitor
+	nodeFlags                 []string
 	replicas                  []*host
-	joined                    int
+	// spared is the nodes that are never killed.
+	spared []*host
+	joined int
 
 	working context.Context
 	clients sync.WaitGroup
@@ -62,16 +67,17 @@ type fault struct {
 }
 
 var voterFaults = []fault{
-	{"kill the leader", func(_ *faultRun, leader, _ *host) func() { return crash(leader) }},
+	{"kill the leader", func(r *faultRun, leader, _ *host) func() { return r.crash(leader) }},
 	{"pause the leader", func(_ *faultRun, leader, _ *host) func() { return pause(leader) }},
 	{"cut off the leader and a replica", func(r *faultRun, leader, _ *host) func() { return r.isolate(leader, r.pick(r.replicas, nil)) }},
-	{"kill a follower", func(r *faultRun, leader, _ *host) func() { return crash(r.pick(r.voters, leader)) }},
+	{"kill a follower", func(r *faultRun, leader, _ *host) func() { return r.crash(r.pick(r.voters, leader)) }},
 	{"cut off a follower", func(r *faultRun, leader, _ *host) func() { return r.isolate(r.pick(r.voters, leader)) }},
 	{"kill and restart all voters", func(r *faultRun, _, _ *host) func() {
-		for _, voter := range r.voters {
+		voters := r.mortal(r.voters)
+		for _, voter := range voters {
 			voter.kill()
 		}
-		for _, voter := range r.voters {
+		for _, voter := range voters {
 			voter.start()
 		}
 		return func() {}
@@ -79,7 +85,7 @@ var voterFaults = []fault{
 }
 
 var replicaFaults = []fault{
-	{"kill a replica", func(_ *faultRun, _, replica *host) func() { return crash(replica) }},
+	{"kill a replica", func(r *faultRun, _, replica *host) func() { return r.crash(replica) }},
 	{"pause a replica", func(_ *faultRun, _, replica *host) func() { return pause(replica) }},
 	{"cut off a replica", func(r *faultRun, _, replica *host) func() { return r.isolate(replica) }},
 	{"restart a replica", func(_ *faultRun, _, replica *host) func() {
@@ -87,13 +93,25 @@ var replicaFaults = []fault{
 		replica.start()
 		return func() {}
 	}},
+	{"damage a replica", func(r *faultRun, _, replica *host) func() {
+		replica.kill()
+		damage{"authz/MANIFEST-*", clipped}.to(r.t, replica.dir)
+		return replica.start
+	}},
 	{"join a new replica", func(r *faultRun, _, old *host) func() {
 		r.joinReplica()
 		return func() { r.retire(old) }
 	}},
 }
 
-func crash(h *host) (undo func()) {
+func (r *faultRun) mortal(hosts []*host) []*host {
+	return slices.DeleteFunc(slices.Clone(hosts), func(h *host) bool { return slices.Contains(r.spared, h) })
+}
+
+func (r *faultRun) crash(h *host) (undo func()) {
+	if slices.Contains(r.spared, h) {
+		return pause(h)
+	}
 	h.kill()
 	return h.start
 }
@@ -127,13 +145,19 @@ func (r *faultRun) deal(faults []fault) func() fault {
 }
 
 func TestFaults(t *testing.T) {
-	kept := fmt.Sprint("--kept-entries=", keptEntries)
-	r := &faultRun{network: newNetwork(t, kept), random: rand.New(rand.NewPCG(*faultSeed, 0)), dismiss: make(map[*host]context.CancelFunc)}
+	nodeFlags := []string{fmt.Sprint("--kept-entries=", keptEntries), "--decision-log-size=1MiB", "--audit-log-size=1MiB"}
+	idp := newTokenMint(t)
+	voterFlags := slices.Concat(nodeFlags, idp.flags(), []string{"--forget-after=1m"})
+	if *faultSoak > 0 { // without it, tenants' events wait in the log
+		voterFlags = append(voterFlags, "--database-url", postgres.Start(t).URL("postgres"))
+	}
+	r := &faultRun{network: newNetwork(t, voterFlags...), nodeFlags: nodeFlags, random: rand.New(rand.NewPCG(*faultSeed, 0)), dismiss: make(map[*host]context.CancelFunc)}
 	t.Logf("seed %d", *faultSeed)
 	founder := r.voters[0]
 	r.operatorSVID, r.serviceSVID = founder.issue("/corbel/operator/ops"), founder.issue("/service/nova")
-	expiry := time.Now().Add(*faultDuration + time.Hour).Unix()
-	r.question = registerQuestion(founder.trust().Token(fmt.Sprintf(`{"sub":"u","exp":%d}`, expiry)))
+	expiry := time.Now().Add(*faultDuration + *faultSoak + time.Hour).Unix()
+	r.token = founder.trust().Token(fmt.Sprintf(`{"sub":"u","exp":%d}`, expiry))
+	r.person = saas{founder.server, idp}.person("ana", fmt.Sprint(`"exp":`, expiry)).founds("acme")
 	founder.apply(registerRecords()...)
 	r.epoch = time.Now()
 	for register := range registers {
@@ -147,14 +171,18 @@ func TestFaults(t *testing.T) {
 	defer r.clients.Wait()
 	defer finish()
 	r.employ(founder)
-	r.employ(r.addVoter("two", kept))
-	r.employ(r.addVoter("three", kept))
+	r.employ(r.addVoter("two", voterFlags...))
+	r.employ(r.addVoter("three", voterFlags...))
 	r.joinReplica().awaitReady()
 	r.joinReplica().awaitReady()
 
 	nextForVoters, nextForReplicas, rounds := r.deal(voterFaults), r.deal(replicaFaults), 0
+	next := func() []fault { return []fault{nextForReplicas(), nextForVoters()} }
 	for end := time.Now().Add(*faultDuration); !t.Failed() && (rounds < len(voterFaults) || time.Now().Before(end)); rounds++ {
-		r.round(nextForReplicas(), nextForVoters())
+		r.round(next()...)
+	}
+	if *faultSoak > 0 {
+		rounds += r.soak(next)
 	}
 	finish()
 	r.clients.Wait()
@@ -166,7 +194,7 @@ func TestFaults(t *testing.T) {
 // round keeps faults in force while the cluster takes writes, as a rule more of
 // them than its log keeps. The next begins before the victims have caught up.
 func (r *faultRun) round(faults ...fault) {
-	leader, replica := r.leader(r.operatorSVID), r.pick(r.replicas, nil)
+	leader, replica := r.leader(r.operatorSVID), r.pick(r.mortal(r.replicas), nil)
 	var undos []func()
 	for _, f := range faults {
 		r.t.Logf("%v: %s (the leader is %s)", r.now(), f.name, leader.name)
@@ -186,7 +214,7 @@ func (r *faultRun) awaitWrites(count int) {
 
 func (r *faultRun) joinReplica() *host {
 	r.joined++
-	h := r.newReplica(fmt.Sprint("replica-", r.joined), fmt.Sprint("--kept-entries=", keptEntries))
+	h := r.newReplica(fmt.Sprint("replica-", r.joined), r.nodeFlags...)
 	h.start()
 	r.replicas = append(r.replicas, h)
 	r.employ(h)
@@ -204,10 +232,10 @@ func (r *faultRun) retire(h *host) {
 func (r *faultRun) employ(h *host) {
 	ctx, cancel := context.WithCancel(r.working)
 	r.dismiss[h] = cancel
-	repeat := func(svidDir string, request func(*client, *rand.Rand)) {
+	repeat := func(svidDir string, slower time.Duration, request func(*client, *rand.Rand)) {
 		c, random := h.with(svidDir), rand.New(rand.NewPCG(*faultSeed, r.random.Uint64()))
 		r.clients.Go(func() {
-			for tick := time.Tick(pace); ; {
+			for tick := time.Tick(*faultPace * slower); ; {
 				select {
 				case <-ctx.Done():
 					return
@@ -217,28 +245,25 @@ func (r *faultRun) employ(h *host) {
 			}
 		})
 	}
-	repeat(r.serviceSVID, func(c *client, _ *rand.Rand) { r.ask(ctx, h.name, c, nil) })
-	repeat(r.serviceSVID, func(c *client, random *rand.Rand) {
-		if random.IntN(4) == 0 {
-			r.ask(ctx, h.name, c, r.latest.Load())
-		}
-	})
+	repeat(r.serviceSVID, 1, func(c *client, _ *rand.Rand) { r.ask(ctx, h.name, c, nil) })
+	repeat(r.serviceSVID, 10, func(c *client, _ *rand.Rand) { r.askBatch(ctx, h.name, c) })
+	repeat(r.serviceSVID, 4, func(c *client, _ *rand.Rand) { r.ask(ctx, h.name, c, r.latest.Load()) })
 	if slices.Contains(r.voters, h) {
-		repeat(r.operatorSVID, func(c *client, random *rand.Rand) { r.write(ctx, h.name, c, random.IntN(registers)) })
-		repeat(r.operatorSVID, func(c *client, random *rand.Rand) { r.read(ctx, h.name, c, random.IntN(registers)) })
+		repeat(r.operatorSVID, 1, func(c *client, random *rand.Rand) { r.write(ctx, h.name, c, random.IntN(registers)) })
+		person := r.person.on(&server{public: h.public})
+		repeat(r.serviceSVID, 20, func(c *client, _ *rand.Rand) { r.spendToken(ctx, h.name, c) })
+		repeat(r.serviceSVID, 20, func(*client, *rand.Rand) { r.spendKey(ctx, h.name, person) })
+		repeat(r.operatorSVID, 1, func(c *client, random *rand.Rand) { r.read(ctx, h.name, c, random.IntN(registers)) })
 	}
 }
 
-// send reports whether a request succeeded. No fault excuses a refusal other than a 503.
+// send reports whether a request succeeded.
 func (r *faultRun) send(ctx context.Context, node string, c *client, method, path, body string) (reply, span, bool) {
 	ctx, cancel := context.WithTimeout(ctx, patience)
 	defer cancel()
 	start := r.now()
 	got, err := c.tryWith(ctx, method, path, body)
-	if err == nil && got.status != http.StatusOK && got.status != http.StatusServiceUnavailable {
-		r.t.Errorf("%v: %s %s on %s: %d %s", start, method, path, node, got.status, got.body)
-	}
-	return got, span{node, start, r.now()}, err == nil && got.status == http.StatusOK
+	return got, span{node, start, r.now()}, r.served(method+" "+path, node, got, err)
 }
 
 func (r *faultRun) write(ctx context.Context, node string, c *client, register int) bool {
@@ -265,7 +290,7 @@ func (r *faultRun) read(ctx context.Context, node string, c *client, register in
 }
 
 func (r *faultRun) ask(ctx context.Context, node string, c *client, minVersion *iam.Version) bool {
-	body, minIndex := r.question, uint64(0)
+	body, minIndex := registerQuestion(r.token), uint64(0)
 	if minVersion != nil {
 		body, minIndex = plus(body, "min_version", string(testkit.JSON(minVersion))), indexOf(*minVersion)
 	}

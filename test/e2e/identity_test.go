@@ -14,6 +14,7 @@ import (
 
 	"github.com/corbel-iam/corbel/internal/check"
 	"github.com/corbel-iam/corbel/internal/datadir"
+	"github.com/corbel-iam/corbel/internal/problem"
 	"github.com/corbel-iam/corbel/internal/svid"
 	"github.com/corbel-iam/corbel/internal/testkit"
 )
@@ -140,4 +141,17 @@ func TestSVIDsFromFilesAndFromTheWorkloadAPI(t *testing.T) {
 		})
 		node.with(ops).ok(get, "/v4/node", "")
 	}
+}
+
+func TestAReplicaWithAnExpiredSVIDSaysSoAndTakesAnother(t *testing.T) {
+	t.Parallel()
+	const path = "/corbel/storage/learner/r"
+	s := serve(t)
+	dir := s.issue(path, "--ttl", "1s")
+	testkit.Eventually(t, "the SVID expires", func() bool { return material(dir).CheckDates(time.Now()) != nil })
+	replica := newServer(t, "corbel-dataplane", "--svid", dir, "--join", s.internal)
+	replica.start()
+	contains(t, replica.outside().refused(get, "/readyz", "", 503, problem.Unavailable).Detail, "the SVID expired at", "--svid")
+	testkit.OK(t, material(s.issue(path)).Write(dir))
+	replica.awaitReady()
 }

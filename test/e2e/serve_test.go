@@ -85,6 +85,17 @@ func TestThePublicListenerTakesACertificate(t *testing.T) {
 	c := s.with(dir)
 	c.base = "https://" + s.public
 	c.ok(get, "/healthz", "")
+
+	// Only a client of this other CA accepts the next certificate.
+	next := serve(t).issue("/corbel/storage/voter/public")
+	testkit.OK(t, os.WriteFile(filepath.Join(dir, svid.CertFile), material(next).Cert, 0o600))
+	s.awaitLine("keeps the certificate it has")
+	c.transport.CloseIdleConnections()
+	c.ok(get, "/healthz", "")
+	testkit.OK(t, material(next).Write(dir))
+	c = s.with(next)
+	c.base = "https://" + s.public
+	c.awaitOK(get, "/healthz", "")
 }
 
 func TestAConnectionDoesNotOutliveItsSVID(t *testing.T) {

@@ -42,7 +42,7 @@ var (
 		{"internal/index", "internal/credential"},
 		{"internal/decide"},
 		{"internal/route"},
-		{"internal/audit", "internal/svid"},
+		{"internal/audit", "internal/svid", "internal/clock"},
 		{"internal/iam", "internal/problem", "internal/journal", "internal/datadir", "internal/flags", "internal/pulse", "examples"},
 	}
 )

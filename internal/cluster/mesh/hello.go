@@ -105,7 +105,7 @@ func (m *Mesh) greet(ctx context.Context, address string, peerWillDo bool) (Hell
 	}
 	h, err := svid.Decode[Hello](reply)
 	if err != nil || m.Admit(reply.Peer) != nil {
-		if reply.Peer.Role != svid.Voter || err == nil {
+		if reply.Peer.Role != svid.Voter && !problem.Is(err, problem.Conflict) || err == nil {
 			err = errors.New(address + " does not take this node, or has been removed")
 		}
 		return Hello{}, err

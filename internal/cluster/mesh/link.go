@@ -200,7 +200,7 @@ func (m *Mesh) watch(ctx context.Context, l *link) error {
 			return err
 		}
 		select {
-		case l.queue <- new(raftpb.Message): // a ping
+		case l.queue <- &raftpb.Message{Commit: new(uint64(m.Node.Clock().Tell().UnixMilli()))}: // a ping: from nobody, with the time
 		default:
 		}
 	}
@@ -235,6 +235,9 @@ func (l *link) read(ctx context.Context, conn io.Reader, node *cluster.Node) err
 		}
 		if err != nil {
 			return err
+		}
+		if msg.From == nil && msg.Commit != nil && l.to.Trusted {
+			node.Clock().Hear(l.to.SpiffeID, time.UnixMilli(int64(msg.GetCommit())))
 		}
 		if acknowledges := msg.GetType() == raftpb.MsgAppResp && !msg.GetReject(); msg.From != nil && (l.to.Trusted || acknowledges || requests.Allow()) {
 			node.Step(l.to, msg)

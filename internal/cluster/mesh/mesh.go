@@ -7,6 +7,7 @@
 package mesh
 
 import (
+	"cmp"
 	"context"
 	"log/slog"
 	"slices"
@@ -68,12 +69,23 @@ func New(cfg Config) *Mesh {
 	return m
 }
 
-// Path returns one of the group's routes. The number is the protocol's version.
-func (m *Mesh) Path(name string) string { return "/internal/1/" + m.Group + "/" + name }
+// protocolVersion is that of all that nodes say to each other.
+const protocolVersion = "1"
+
+// Path returns one of the group's routes.
+func (m *Mesh) Path(name string) string {
+	return "/internal/" + protocolVersion + "/" + m.Group + "/" + name
+}
 
 // Register adds the group's routes.
 func (m *Mesh) Register(mux route.Mux) {
 	m.Route(mux, "GET", "hello", route.JSON(func(*route.Call, route.None) (Hello, error) { return m.hello(), nil }))
+	// A node that is out of touch begins with a hello, whatever its version.
+	mux.Route("GET /internal/{version}/"+m.Group+"/hello", func(c *route.Call) error {
+		return cmp.Or(m.Admit(c.By), error(problem.Newf(problem.Conflict,
+			"%s speaks version %s of the protocol between nodes, and %s speaks version %.10s: upgrade the one with the lower",
+			m.self.ID, protocolVersion, c.By.ID, c.R.PathValue("version"))))
+	})
 	m.Route(mux, "GET", "state", m.serveState)
 	if m.self.Role == svid.Voter {
 		m.Route(mux, "GET", "digest", m.serveDigest)

@@ -9,6 +9,8 @@ import (
 	"github.com/go-json-experiment/json"
 	"go.etcd.io/raft/v3/raftpb"
 	"google.golang.org/protobuf/proto"
+
+	"github.com/corbel-iam/corbel/internal/clock"
 )
 
 // Log is what Raft needs to restart.
@@ -29,6 +31,8 @@ type Log struct {
 type Standing struct {
 	// FreshAt is a time at which the state was current, or zero.
 	FreshAt time.Time `json:"fresh_at,omitzero"`
+	// FreshUptime is that moment again, for when the wall clock has been set since.
+	FreshUptime clock.Uptime `json:"fresh_uptime,omitzero"`
 	// Unverified marks a state that did not come from a voter, and has not yet
 	// been compared with one's.
 	Unverified bool `json:"unverified,omitzero"`
@@ -97,6 +101,9 @@ func (s *Store) LoadLog() (log Log, _ error) {
 			}
 			log.Entries = append(log.Entries, entry)
 		}
+		if err != nil && snap.Err() == nil {
+			return s.condemn(err)
+		}
 		return err
 	})
 	// The state can be ahead of these: it may have been seeded, and the commit
@@ -137,9 +144,11 @@ func (s *Store) SaveLog(hardState *raftpb.HardState, entries []*raftpb.Entry, la
 
 // CompactLog drops the entries through id, which must have been applied.
 func (s *Store) CompactLog(through EntryID) error {
+	// Pebble's work on range deletions that overlap grows as their square.
+	start := (&reader{source: s.db}).entryID(keyLogStart) // zero, if the read fails, will do
 	b := s.db.NewBatch()
 	return cmp.Or(
-		b.DeleteRange(logKey(0), logKey(through.Index+1), nil),
+		b.DeleteRange(logKey(min(start.Index, through.Index)+1), logKey(through.Index+1), nil),
 		b.Set([]byte(keyLogStart), through.encode(), nil),
 		b.Commit(pebble.NoSync), b.Close(),
 	)

@@ -116,6 +116,9 @@ func (m *machine) apply(e Entry) error {
 	}
 	m.update.Writes = append(m.update.Writes, &t.Ops)
 	return cmp.Or(m.set(keyLastWrite, e.encode()), t.Ops.each(func(key, value []byte, remove bool) error {
+		if err := m.store.unknown.check(key); err != nil {
+			return err
+		}
 		m.store.recent.add(key, e.Index)
 		if remove {
 			return m.batch.Delete(key, nil)

@@ -105,8 +105,8 @@ func readFrames(ctx context.Context, r io.Reader, frames chan<- []byte) error {
 	sum := sha256.New()
 	r = io.TeeReader(r, sum)
 	stamp, err := readFrame(r)
-	if version := number(string(stamp), 0); err == nil && version != format {
-		return fmt.Errorf("the state has format %d, and this release reads format %d", version, format)
+	if err == nil {
+		err = checkFormat("the state", number(string(stamp), 0))
 	}
 	for err == nil {
 		var frame []byte
@@ -155,9 +155,11 @@ func (s *Store) writeSeed(seed *Seed, frames <-chan []byte) error {
 				case keyHistory:
 					err = json.Unmarshal(value, &seed.History)
 				}
-				return cmp.Or(err, t.Set(key, value))
+				return cmp.Or(err, s.unknown.check(key), t.Set(key, value))
 			})
-			if err != nil || string(last) >= endOfKeys {
+			if errors.Is(err, ErrNewer) {
+				return err
+			} else if err != nil || string(last) >= endOfKeys {
 				return errors.Join(errDamaged, err)
 			}
 			from := start
@@ -213,5 +215,5 @@ func (s *Store) Install(seed *Seed, how Installation) error {
 		return err
 	}
 	s.recent = recentKeys{}
-	return s.db.Ingest(context.Background(), seed.paths)
+	return s.suspect(s.db.Ingest(context.Background(), seed.paths))
 }

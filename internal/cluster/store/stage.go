@@ -52,7 +52,11 @@ func (m *machine) setStage(s StageState) error {
 }
 
 func (s *Store) writePart(t *Txn) error {
-	return s.writeTable(s.partPath(t.StageID, t.Part), func(table *table) error { return t.Ops.each(table.add) })
+	return s.writeTable(s.partPath(t.StageID, t.Part), func(table *table) error {
+		return t.Ops.each(func(key, value []byte, remove bool) error {
+			return cmp.Or(s.unknown.check(key), table.add(key, value, remove))
+		})
+	})
 }
 
 // ErrPartsMissing means that the store was seeded while a write was being
@@ -84,5 +88,5 @@ func (m *machine) commitStage(t *Txn, id EntryID) error {
 	}
 	m.stage = new(StageState)
 	m.update.Reload, m.update.Writes, m.store.recent = true, nil, recentKeys{since: id.Index}
-	return m.store.db.Ingest(context.Background(), paths)
+	return m.store.suspect(m.store.db.Ingest(context.Background(), paths))
 }

@@ -4,9 +4,11 @@ import (
 	"bytes"
 	"cmp"
 	"errors"
+	"fmt"
 	"maps"
 	"math/rand/v2"
 	"os"
+	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
@@ -269,4 +271,46 @@ func FuzzTxn(f *testing.F) {
 			t.Errorf("%+v reads back as %+v", txn, again)
 		}
 	})
+}
+
+// Nothing of a later release's entry or seed takes effect, so that release finds the store as it needs it.
+func TestWhatALaterReleaseSendsIsRefused(t *testing.T) {
+	later, dir := newFixture(t, t.TempDir()), t.TempDir()
+	defer later.Close()
+	testkit.OK(t, newFixture(t, dir).Close())
+	f := &fixture{Store: testkit.Must(Open(dir, testkit.Quiet, Prefix("V"))), t: t, index: 1}
+	defer f.Close()
+	ops := []Op{{Key: "A"}, {Key: "Vnew"}}
+	for name, entries := range map[string][]Entry{
+		"a format": {{EntryID: EntryID{Index: 2}, Data: []byte{format + 1}}},
+		"a write":  {f.entry(Txn{Step: Write}, ops...)},
+		"a part":   {f.entry(Txn{Step: Hold, StageID: 1}), f.entry(Txn{Step: Stage, StageID: 1}, ops...)},
+	} {
+		if _, err := f.Apply(entries, false); !errors.Is(err, ErrNewer) || len(f.state()) > 0 {
+			t.Errorf("%s: got %v, and the state %v", name, err, f.state())
+		}
+	}
+	var seed bytes.Buffer
+	later.run(Txn{Step: Write}, ops...)
+	testkit.OK(t, later.Read(func(s *Snapshot) error { _, err := s.Send(&seed); return err }))
+	if _, err := f.Receive(&seed); !errors.Is(err, ErrNewer) {
+		t.Errorf("a seed: got %v", err)
+	}
+}
+
+// What was written and never synced may be lost or torn in a crash, and is no damage.
+func TestATornTailIsNoDamage(t *testing.T) {
+	f := newFixture(t, t.TempDir())
+	testkit.Must(f.Apply([]Entry{f.entry(Txn{Step: Write}, Op{Key: "synced"})}, true))
+	witnessPath := filepath.Join(f.dir, witnessFile)
+	atCrash, log := testkit.Must(os.ReadFile(witnessPath)), readWitness(f.dir)[writeAheadLog]
+	f.run(Txn{Step: Write}, Op{Key: "torn"})
+	testkit.OK(t, f.Close())
+	testkit.OK(t, os.WriteFile(witnessPath, atCrash, 0o600))
+	testkit.OK(t, os.Truncate(filepath.Join(f.dir, fmt.Sprintf(witnessed[writeAheadLog], log.number)), int64(log.length)+15))
+	f.Store = testkit.Must(Open(f.dir, testkit.Quiet))
+	defer f.Close()
+	if state := f.state(); !maps.Equal(state, map[string]string{"synced": ""}) {
+		t.Errorf("got %v", state)
+	}
 }

@@ -24,7 +24,7 @@ func (t *table) add(key, value []byte, remove bool) error {
 
 // writeTable writes a table durably.
 func (s *Store) writeTable(path string, fill func(*table) error) error {
-	file, err := vfs.Default.Create(path, vfs.WriteCategoryUnspecified)
+	file, err := s.options.FS.Create(path, vfs.WriteCategoryUnspecified)
 	if err != nil {
 		return err
 	}

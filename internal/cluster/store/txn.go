@@ -135,8 +135,8 @@ func (t *Txn) Encode() []byte {
 
 func decodeTxn(data []byte) (*Txn, error) {
 	d := decoder{data: data}
-	if version := d.uvarint(); version != format {
-		return nil, fmt.Errorf("log entry of format %d, and this release reads format %d", version, format)
+	if err := checkFormat("it", d.uvarint()); err != nil {
+		return nil, err
 	}
 	t := &Txn{ID: d.uvarint(), Term: d.uvarint(), Step: Step(d.uvarint()), StageID: d.uvarint(), Part: d.uvarint(), ReadAt: d.uvarint()}
 	for n := d.uvarint(); n > 0 && !d.bad; n-- {

@@ -21,6 +21,7 @@ import (
 	"github.com/corbel-iam/corbel/internal/content"
 	"github.com/corbel-iam/corbel/internal/control/secrets"
 	"github.com/corbel-iam/corbel/internal/datadir"
+	"github.com/corbel-iam/corbel/internal/source/schema"
 )
 
 // format 1 had no content.
@@ -58,17 +59,19 @@ func Write(ctx context.Context, w io.Writer, takenAt time.Time, tenants *content
 func readHeader(r io.Reader) (h header, states io.Reader, _ error) {
 	in := bufio.NewReaderSize(r, 64<<10)
 	line, _ := in.ReadSlice('\n') // whatever is wrong shows next
-	switch {
-	case json.Unmarshal(line, &h) != nil || h.Format == 0:
+	switch err := json.Unmarshal(line, &h, json.RejectUnknownMembers(true)); {
+	case h.Format < 1:
 		return h, nil, errors.New("this is not a Corbel backup")
-	case h.Format > format || h.Groups < 1 || h.Groups > 2:
+	case h.Format > format:
 		return h, nil, fmt.Errorf("the backup has format %d, and this release reads formats up to %d: run a newer release", h.Format, format)
+	case err != nil || h.Groups < 1 || h.Groups > 2:
+		return h, nil, errors.New("the backup's first line is damaged")
 	}
 	return h, s2.NewReader(in), nil
 }
 
 func withStore(dir string, log *slog.Logger, use func(*store.Store) error) error {
-	st, err := store.Open(dir, log)
+	st, err := store.Open(dir, log, schema.LaterRecords)
 	if err != nil {
 		return err
 	}
@@ -119,6 +122,10 @@ func Restore(ctx context.Context, dir datadir.Dir, r io.Reader, keys *secrets.Ke
 		}
 	}
 	if keys != nil {
+		// No checksum covers the first line, which says how much follows.
+		if n, err := io.Copy(io.Discard, states); err != nil || n > 0 && !h.Content {
+			return time.Time{}, errors.Join(errors.New("the backup is damaged: it does not end where it should"), err)
+		}
 		var own *secrets.Keyring
 		if own, err = secrets.OpenKeyring(dir.TierKey()); err == nil {
 			err = own.Add(keys.Keys())

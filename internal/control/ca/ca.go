@@ -121,6 +121,8 @@ func (a *authority) sign(r Request, now time.Time) (*x509.Certificate, error) {
 		return nil, problem.Newf(problem.BadRequest, "%s is outside this CA's trust domain, %s", r.ID, a.domain.IDString())
 	case r.ID.Path() == "":
 		return nil, problem.Newf(problem.BadRequest, "an SVID needs a path, such as %s/service/nova", r.ID)
+	case now.Before(a.cert.NotBefore) || now.After(a.cert.NotAfter):
+		return nil, problem.New(problem.Unavailable, "by this node's clock the CA's root is not in force")
 	case ttl < 0 || ttl > MaxTTL:
 		return nil, problem.Newf(problem.BadRequest, "the lifetime must be at most %s", MaxTTL)
 	}

@@ -98,7 +98,7 @@ func TrustDomain(r store.Reader) (spiffeid.TrustDomain, error) {
 // Sign issues an SVID.
 func (k *Keeper) Sign(ctx context.Context, r Request) (svid.Issued, error) {
 	a, state, err := k.signer(ctx)
-	if err != nil {
+	if err := cmp.Or(err, k.Authz.Node.Clock().Check(time.Now())); err != nil {
 		return svid.Issued{}, err
 	}
 	leaf, err := a.sign(r, time.Now())

@@ -52,10 +52,21 @@ func (w *Writer) View(ctx context.Context, read func(*store.Snapshot) error) err
 
 // Barrier waits until this node holds every write acknowledged so far.
 func (w *Writer) Barrier(ctx context.Context) error {
+	if err := w.fit(); err != nil {
+		return err
+	}
 	if w.Node.Barrier(ctx) != nil {
-		return errNoLeader
+		return cmp.Or(w.fit(), error(errNoLeader))
 	}
 	return nil
+}
+
+// fit returns a refusal if this node's own disk or clock is at fault.
+func (w *Writer) fit() error {
+	if w.Node.Store().Stalled() {
+		return problem.New(problem.Unavailable, "this node's disk is full, or has stalled")
+	}
+	return w.Node.Clock().Check(time.Now())
 }
 
 // Plan reads what it needs and returns the operations to commit, in order of
@@ -88,6 +99,9 @@ func (w *Writer) Update(ctx context.Context, bulk bool, plan Plan) (uint64, erro
 // is up to date. Without, it saves that round trip: if the state that it plans
 // on is old, the conditions fail.
 func (w *Writer) attempt(ctx context.Context, alone, current bool, plan Plan) (uint64, error) {
+	if err := w.fit(); err != nil {
+		return 0, err
+	}
 	if alone {
 		if err := w.holding.Acquire(ctx, 1); err != nil {
 			return 0, err

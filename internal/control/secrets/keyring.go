@@ -40,8 +40,10 @@ func OpenKeyring(path string) (*Keyring, error) {
 	data, err := os.ReadFile(path)
 	if err == nil {
 		file.Format = 0
-		if json.Unmarshal(data, &file) != nil || file.Format != keyFileFormat {
-			return nil, fmt.Errorf("%s is not a file of tier keys that this release reads", path)
+		if err := json.Unmarshal(data, &file); file.Format > keyFileFormat {
+			return nil, fmt.Errorf("%s has format %d, and this release reads format %d: run a newer release", path, file.Format, keyFileFormat)
+		} else if err != nil || file.Format != keyFileFormat {
+			return nil, damagedKeys(path)
 		}
 	} else if !errors.Is(err, fs.ErrNotExist) {
 		return nil, err

@@ -48,9 +48,8 @@ func (s *Service) Revoke(ctx context.Context, by svid.Peer, token string) (iam.V
 	return written.Version, err
 }
 
-// Sweep deletes the revocations whose tokens have expired, and the old entries of the feed.
-func (s *Service) Sweep(ctx context.Context) error {
-	now := time.Now()
+// Sweep deletes the revocations whose tokens had expired by now, and the old entries of the feed.
+func (s *Service) Sweep(ctx context.Context, now time.Time) error {
 	expired := func(key, value string) bool {
 		revocation, err := schema.DecodeAs[*iam.Revocation](key, value)
 		return err == nil && revocation.ExpiresAt.Lapsed(iam.InstantOf(now.Add(-revocationGrace)))

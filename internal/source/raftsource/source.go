@@ -49,6 +49,9 @@ func version(index uint64, history string) iam.Version {
 // Lag implements source.Source.
 func (s *Source) Lag(now time.Time) (time.Duration, bool) { return s.node.Lag(now) }
 
+// CheckClock implements source.Source.
+func (s *Source) CheckClock(now time.Time) error { return s.node.Clock().Check(now) }
+
 // Await implements source.Source.
 func (s *Source) Await(ctx context.Context, version iam.Version) error {
 	view := s.indexed.Load()

@@ -75,6 +75,9 @@ const (
 // Records is the range of all records.
 var Records = store.Range{Start: tagDomain, End: OfKind(iam.Kinds[len(iam.Kinds)-1]).End}
 
+// LaterRecords is the range that is kept for the kinds of record of later releases.
+var LaterRecords = store.Range{Start: Records.End, End: "a"}
+
 // OfKind is the range of the records of a kind.
 func OfKind(kind iam.Kind) store.Range {
 	return store.Prefix(string(rune(tagDomain[0]) + rune(slices.Index(iam.Kinds, kind))))
