@@ -145,8 +145,8 @@ type host struct {
 // newNetwork starts a cluster of one voter, which is voters[0].
 func newNetwork(t *testing.T, flags ...string) *network {
 	t.Helper()
-	if _, err := os.Stat("/proc/self/net/tcp"); err != nil {
-		t.Skip("partitions need /proc, to tell which node is calling")
+	if !canTellCallers {
+		t.Skip("partitions need Linux, to tell which node is calling")
 	}
 	n := &network{t: t, changed: make(chan struct{}), places: make(map[*host]place), cutOff: make(map[*host]bool)}
 	t.Cleanup(n.proxies.Wait)
@@ -312,20 +312,7 @@ func (n *network) carry(in net.Conn, to *host) {
 
 // caller returns the host whose process holds the other end of conn, or nil.
 func (n *network) caller(conn net.Conn) *host {
-	port := func(address net.Addr) string { return fmt.Sprintf(":%04X", address.(*net.TCPAddr).Port) }
-	theirs, ours := port(conn.RemoteAddr()), port(conn.LocalAddr())
-	table, _ := os.ReadFile("/proc/self/net/tcp") // without it nobody is found
-	var socket string
-	for row := range strings.Lines(string(table)) {
-		if !strings.Contains(row, theirs) {
-			continue
-		}
-		const local, remote, inode = 1, 2, 9
-		if f := strings.Fields(row); len(f) > inode && strings.HasSuffix(f[local], theirs) && strings.HasSuffix(f[remote], ours) && f[inode] != "0" {
-			socket = "socket:[" + f[inode] + "]"
-			break
-		}
-	}
+	socket := fmt.Sprintf("socket:[%d]", otherEnd(conn))
 	n.mu.Lock()
 	places := maps.Clone(n.places)
 	n.mu.Unlock()

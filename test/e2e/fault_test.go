@@ -208,8 +208,10 @@ func (r *faultRun) round(faults ...fault) {
 }
 
 func (r *faultRun) awaitWrites(count int) {
-	enough := r.acknowledged.Load() + int64(count)
-	testkit.Eventually(r.t, "writes go on", func() bool { return r.acknowledged.Load() >= enough })
+	for enough := r.acknowledged.Load() + int64(count); r.acknowledged.Load() < enough; {
+		before := r.acknowledged.Load()
+		testkit.Eventually(r.t, "writes go on", func() bool { return r.acknowledged.Load() > before })
+	}
 }
 
 func (r *faultRun) joinReplica() *host {
