@@ -8,6 +8,7 @@ import (
 	"context"
 	"log/slog"
 	"os"
+	"path/filepath"
 	"slices"
 	"strings"
 	"sync"
@@ -44,9 +45,12 @@ type Watch struct {
 // knowledge is immutable once it is published.
 type knowledge struct {
 	// settled follows the wall clock, but no faster than the monotonic one, and
-	// not backward. It was last moved at movedAt, and has trailed since evenAt.
-	settled, movedAt, evenAt time.Time
-	voters                   []reading
+	// not backward. It was last moved at movedAt.
+	settled, movedAt time.Time
+	// offset is the wall clock's, which has not stepped since steadyAt.
+	offset   time.Duration
+	steadyAt time.Time
+	voters   []reading
 }
 
 // reading is what another voter's clock showed.
@@ -65,7 +69,7 @@ func Open(file string, voter bool) *Watch {
 	if err != nil {
 		settled = w.start.Round(0)
 	}
-	w.known.Store(&knowledge{settled: settled, movedAt: w.start, evenAt: w.start})
+	w.known.Store(&knowledge{settled: settled, movedAt: w.start, steadyAt: w.start})
 	return w
 }
 
@@ -158,12 +162,14 @@ func (w *Watch) Settled() time.Time {
 func (w *Watch) advance(now time.Time) {
 	w.change(func(k *knowledge) {
 		k.voters = slices.DeleteFunc(k.voters, func(r reading) bool { return now.Sub(r.heardAt) > memory })
+		if offset := w.offset(now, now); (offset - k.offset).Abs() > tolerance {
+			k.offset, k.steadyAt = offset, now
+		}
 		margin, _ := w.poll(k, now)
 		switch wall, reach := now.Round(0), k.settled.Add(now.Sub(k.movedAt)); {
-		case wall.Before(k.settled) && margin <= 0:
-			k.evenAt = now
-		case !wall.After(reach) || now.Sub(k.evenAt) > probation && margin >= 0:
-			k.settled, k.evenAt = wall, now
+		case wall.Before(k.settled) && margin <= 0: // it waits for the clock
+		case !wall.After(reach) || now.Sub(k.steadyAt) > probation && margin >= 0:
+			k.settled = wall
 		default:
 			k.settled = reach
 		}
@@ -194,7 +200,7 @@ func (w *Watch) Run(ctx context.Context, log *slog.Logger) {
 func (w *Watch) keepSaved(ctx context.Context) {
 	for ticks, last := time.Tick(saveInterval), false; ; {
 		// If this fails the file says less than it could, which errs the safe way.
-		_ = renameio.WriteFile(w.file, []byte(stamp+w.known.Load().settled.UTC().Format(time.RFC3339)+"\n"), 0o600)
+		_ = renameio.WriteFile(w.file, []byte(stamp+w.known.Load().settled.UTC().Format(time.RFC3339)+"\n"), 0o600, renameio.WithTempDir(filepath.Dir(w.file)))
 		if last {
 			return
 		}
