@@ -5,9 +5,11 @@ import (
 	"crypto/ed25519"
 	"os"
 	"path/filepath"
+	"strings"
 	"testing"
 
 	"github.com/corbel-iam/corbel/internal/datadir"
+	"github.com/corbel-iam/corbel/internal/eval"
 	"github.com/corbel-iam/corbel/internal/testkit"
 )
 
@@ -38,6 +40,28 @@ func (s *server) holdsAllOf(saved string) {
 		heat.expect("allowed", jwt, "project:web", list)
 	}
 	newFeedReader(s.issue("/service/nova")).expect(heat, 1, "mara stolen")
+
+	if key, err := os.ReadFile(filepath.Join(saved, "key")); err == nil { // the first release had no tenants
+		s.holderOf(strings.TrimSpace(string(key))).holdsItsContent()
+	}
+}
+
+// holdsItsContent expects all that make.sh gave a workspace.
+func (v visitor) holdsItsContent() {
+	v.t.Helper()
+	runs, cards := allPages[eval.Run](v, "/runs"), allPages[eval.Scorecard](v, "/scorecards")
+	if len(runs) != 1 || len(cards) != 1 {
+		v.t.Fatalf("there are %d runs and %d scorecards", len(runs), len(cards))
+	}
+	contains(v.t, v.ok("GET /runs/"+runs[0].ID, "").body, `"naïve"`, `"output":"NAÏVE"`)
+	contains(v.t, v.ok("GET /scorecards/"+cards[0].ID+"/cases", "").body, `"output":"CAFÉ"`)
+	same(v.t, "the old specs, run again", v.scores("shout", "words").Summary, eval.Summary{Total: 1, Passed: 1})
+
+	site := newTurnstile(v.t)
+	site.lets("")
+	v.registers("harnesses", "site", postsTo(site.URL), `"bearerSecret":"token"`)
+	v.runs("site", onTask("hello"))
+	same(v.t, "the secret", site.last().header.Get("Authorization"), "Bearer kept-secret")
 }
 
 func TestWhatAReleaseStoredOpensWhole(t *testing.T) {
@@ -49,7 +73,7 @@ func TestWhatAReleaseStoredOpensWhole(t *testing.T) {
 	for _, archive := range archives {
 		t.Run(filepath.Base(archive)+" folders", func(t *testing.T) {
 			t.Parallel()
-			saved, s := unpack(t, archive), newServer(t, "corbel", "serve")
+			saved, s := unpack(t, archive), newServer(t, "corbel", "serve", toMocks)
 			s.dir = filepath.Join(saved, "voter")
 			s.restart()
 			s.holdsAllOf(saved)
@@ -61,7 +85,7 @@ func TestWhatAReleaseStoredOpensWhole(t *testing.T) {
 		})
 		t.Run(filepath.Base(archive)+" backup", func(t *testing.T) {
 			t.Parallel()
-			saved, s := unpack(t, archive), newServer(t, "corbel", "serve")
+			saved, s := unpack(t, archive), newServer(t, "corbel", "serve", toMocks)
 			s.run("", "restore", "--tier-key", datadir.Dir(filepath.Join(saved, "voter")).TierKey(), filepath.Join(saved, "backup"))
 			s.restart()
 			s.holdsAllOf(saved)

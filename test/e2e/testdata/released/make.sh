@@ -2,7 +2,8 @@
 # Usage: make.sh COMMIT OUT.zip
 #
 # Saves what a release stores: a voter's folder, a replica's, a backup and an
-# export. Only the dates of its certificates are changed, so that the file tests
+# export; and from a release that has tenants, a workspace's key and its run.
+# Only the dates of its certificates are changed, so that the file tests
 # the same on any day: the SVIDs expire in a minute, and the root in 200 years.
 set -euo pipefail
 out=$(realpath "$2") work=$(mktemp -d) pids=()
@@ -32,11 +33,24 @@ corbel apply --data voter - <<'RECORDS'
 {"kind":"revocation","jti":"stolen","expires_at":"2200-01-01T00:00:00Z"}
 {"kind":"revocation","user_id":"mara","issued_before":"2020-01-01T00:00:00Z"}
 RECORDS
+saved=(voter replica backup export.jsonl)
+if corbel tenants --help >/dev/null 2>&1; then
+  # tenant METHOD PATH [BODY] calls the tenant API, and prints the reply.
+  tenant() { curl -sS --fail-with-body -X "$1" -H "Authorization: Bearer $(cat key)" ${3:+-d "$3"} "http://$(address voter listen)$2"; }
+  corbel tenants key --data voter studio --json | grep -oE 'ak_\w+' | awk 'length > 40' >key
+  tenant PUT /secrets/token '{"value":"kept-secret","harnesses":["site"]}'
+  tenant POST /harnesses '{"id":"shout","version":"1.0.0","kind":"builtin","builtin":"uppercase"}'
+  tenant POST /datasets '{"id":"words","version":"1.0.0","cases":[{"id":"one","task":"café","expected":"CAFÉ"}]}'
+  tenant POST /runs '{"harness":{"id":"shout"},"case":{"task":"naïve","expected":"NAÏVE"}}'
+  tenant POST /scorecards '{"harness":{"id":"shout"},"dataset":{"id":"words"}}'
+  while { tenant GET /runs && tenant GET /scorecards; } | grep -E '"status": ?"(queued|running)"' >/dev/null; do sleep 0.1; done
+  saved+=(key)
+fi
 corbel svid issue --data voter --out learner spiffe://corbel.local/corbel/storage/learner/old
 start replica corbel-dataplane --svid learner --join "$(address voter internal_listen)"
 corbel backup --data voter backup
 corbel export --data voter >export.jsonl
 kill "${pids[@]}"
 wait
-rm -f "$out"
-python3 -m zipfile -c "$out" voter replica backup export.jsonl
+rm -f "$out" {voter,replica}/clock
+python3 -m zipfile -c "$out" "${saved[@]}"
