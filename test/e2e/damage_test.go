@@ -3,6 +3,8 @@ package e2e
 import (
 	"bytes"
 	"crypto/sha256"
+	"database/sql"
+	"errors"
 	"io/fs"
 	"maps"
 	"net/http"
@@ -225,6 +227,10 @@ func TestDamagedContentIsRefusedAndChecksGoOn(t *testing.T) {
 	acme := sound.tenantKey("acme")
 	acme.registers("harnesses", "echo", echoes)
 	sound.stop()
+	// Pages that are still in SQLite's own log would make up for the damage.
+	db := testkit.Must(sql.Open("sqlite", datadir.Dir(sound.dir).Content()))
+	_, err := db.ExecContext(t.Context(), "PRAGMA wal_checkpoint(TRUNCATE)")
+	testkit.OK(t, errors.Join(err, db.Close()))
 	for says, harm := range map[string]harm{"content.db is empty: restore a backup": emptied, "malformed": halved, "not a database": riddled} {
 		s := sound.clone(t)
 		damage{"content.db", harm}.to(t, s.dir)
