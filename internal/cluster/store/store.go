@@ -59,6 +59,7 @@ type Store struct {
 	release func() error
 	dir     string
 	staging string
+	parts   keptParts // for the goroutine that applies
 	seeding string
 	recent  recentKeys // for the goroutine that applies
 	unknown unknownKinds
