@@ -9,6 +9,8 @@ import (
 	"os"
 	"sync"
 
+	"github.com/alecthomas/kong"
+
 	"github.com/corbel-iam/corbel/internal/cluster/mesh"
 	"github.com/corbel-iam/corbel/internal/cluster/store"
 	"github.com/corbel-iam/corbel/internal/datadir"
@@ -28,10 +30,13 @@ func (c *command) Run(ctx context.Context) error {
 	return Run(ctx, c.Options, c.Logger(os.Stderr), func(*serve.Server) {})
 }
 
-// Main runs a replica with the process's arguments, and exits if it fails.
-func Main() {
-	flags.Main("corbel-dataplane", "A Corbel replica: it answers checks from its own copy of the state.", new(command))
+// Parser returns a replica's command line.
+func Parser() *kong.Kong {
+	return flags.NewParser("corbel-dataplane", "A Corbel replica: it answers checks from its own copy of the state.", new(command))
 }
+
+// Main runs a replica with the process's arguments, and exits if it fails.
+func Main() { flags.Main(Parser()) }
 
 // Run runs a replica until ctx ends. It calls started once the ports are bound.
 // If its store turns out to be damaged, it begins again with an empty one.

@@ -24,7 +24,8 @@ type Graph struct {
 	positions iam.Positions
 	keystone  *index.Graph // nil unless it is needed
 	policy    *joinedPolicy
-	entry     *directory.User // nil unless a directory has the user
+	entry     *directory.User   // nil unless a directory has the user
+	root      *iam.KeystoneRoot // nil unless the credential was made from a token of Keystone's
 	tuples    map[tupleKey][]tuple
 	// assignedAt is the positions of the stores that hold only assignments.
 	assignedAt iam.Positions
@@ -115,6 +116,9 @@ func (g *Graph) need(r Request) keystone.Need {
 	if token := r.Subject.Token; token != nil {
 		need.TokenIDs, need.IssuedAt = token.IDs, token.IssuedAt
 	}
+	if g.root != nil {
+		need.Users, need.Groups = append(need.Users, g.root.TrusteeID), append(need.Groups, g.root.GroupIDs...)
+	}
 	return need
 }
 
@@ -157,6 +161,9 @@ func (g *Graph) identify() {
 	}
 	if g.known && g.userDomain != "" {
 		g.groupsFromRecords(route != nil && route.Identity != iam.InRaft)
+	}
+	if g.known && g.root != nil {
+		g.applyRoot()
 	}
 	g.inRaft.reset(g.actors[0].raft)
 	g.inKeystone.reset(g.actors[0].keystone)
