@@ -19,12 +19,15 @@ import (
 	"github.com/corbel-iam/corbel/internal/eval/spec"
 )
 
-const defaultTimeout = 5 * time.Minute
+const (
+	defaultTimeout       = 5 * time.Minute
+	maxHarnessReplyBytes = 16 << 20
+)
 
 // product is what a harness gives.
 type product struct {
 	Output string
-	Images []string
+	Images spec.Images
 	log    string
 }
 
@@ -89,19 +92,19 @@ func (a *attempt) callHarness(ctx context.Context, h spec.Harness, timeout time.
 	}
 	// A harness may act on the world, so only a request that it turned away is sent again.
 	turnedAway := func(r reply) bool { return r.status == http.StatusTooManyRequests }
-	got, err := post(ctx, a, call{h.URL, header, timeout, turnedAway}, assignment{c.ID, c.Task, c.Images})
+	got, err := post(ctx, a, call{h.URL, header, timeout, maxHarnessReplyBytes, turnedAway}, assignment{c.ID, c.Task, c.Images})
 	if err != nil {
 		return p, err
 	}
 	var fields struct {
 		Output jsontext.Value `json:"output"`
-		Images []string       `json:"images"`
+		Images spec.Images    `json:"images"`
 	}
 	switch mediaType, _, _ := mime.ParseMediaType(got.header.Get("Content-Type")); { // without one it must be JSON
 	case mediaType == "text/plain":
 		p.Output = string(got.body)
 	case json.Unmarshal(got.body, &fields) != nil || fields.Output == nil || fields.Output.Kind() == 'n':
-		return p, errors.New(`the harness must reply {"output":...}, or with text/plain`)
+		return p, fmt.Errorf(`the harness must reply {"output":...} with up to %d images, or with text/plain`, spec.MaxImages)
 	case json.Unmarshal(fields.Output, &p.Output) != nil:
 		p.Output = string(fields.Output)
 	}

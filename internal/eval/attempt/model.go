@@ -1,12 +1,11 @@
 package attempt
 
 import (
-	"bytes"
-	"cmp"
 	"context"
-	"fmt"
 	"net/http"
+	"regexp"
 	"slices"
+	"strconv"
 	"strings"
 	"time"
 
@@ -67,40 +66,36 @@ type prompt struct {
 	Messages  []message `json:"messages"`
 }
 
-// completion is a reply of either API.
-type completion struct {
-	Content []part `json:"content"`
-	Choices []struct {
-		Message struct {
-			Content string `json:"content"`
-			Refusal string `json:"refusal"`
-		} `json:"message"`
-	} `json:"choices"`
-}
+// lasting marks the 429s that mean an account has no credit left: OpenAI's, and Anthropic's.
+var lasting = regexp.MustCompile(`"(insufficient_quota|enforced_spend_limit_reached)"`)
 
-// passing reports whether a failure may go away by itself. OpenAI's 429 for an account with no credit does not.
+// passing reports whether a failure may go away by itself.
 func passing(r reply) bool {
-	if r.status == http.StatusTooManyRequests {
-		return !bytes.Contains(r.body, []byte(`"insufficient_quota"`))
+	if r.status == http.StatusTooManyRequests && lasting.Match(r.body) {
+		return false
 	}
-	return r.status == 0 || r.status == http.StatusRequestTimeout || r.status >= http.StatusInternalServerError
+	if told, err := strconv.ParseBool(r.header.Get("X-Should-Retry")); err == nil {
+		return told
+	}
+	return r.status >= http.StatusInternalServerError ||
+		slices.Contains([]int{0, http.StatusRequestTimeout, http.StatusConflict, http.StatusTooManyRequests}, r.status)
 }
 
 // askModel returns the text of the judge's reply, masked.
 func (a *attempt) askModel(ctx context.Context, text string, images []string) (string, error) {
 	j, header := a.plan.Judge, make(http.Header)
-	content := parts{{Type: "text", Text: text}}
+	pieces := parts{{Type: "text", Text: text}}
 	for _, image := range images {
 		switch mediaType, data := spec.InlineImage(image); {
 		case j.Provider != spec.Anthropic:
-			content = append(content, part{Type: "image_url", ImageURL: imageSource{URL: image}})
+			pieces = append(pieces, part{Type: "image_url", ImageURL: imageSource{URL: image}})
 		case mediaType != "":
-			content = append(content, part{Type: "image", Source: imageSource{Type: "base64", MediaType: mediaType, Data: data}})
+			pieces = append(pieces, part{Type: "image", Source: imageSource{Type: "base64", MediaType: mediaType, Data: data}})
 		default:
-			content = append(content, part{Type: "image", Source: imageSource{Type: "url", URL: image}})
+			pieces = append(pieces, part{Type: "image", Source: imageSource{Type: "url", URL: image}})
 		}
 	}
-	request := prompt{Model: j.Model, Messages: []message{{"user", content}}}
+	request := prompt{Model: j.Model, Messages: []message{{"user", pieces}}}
 	keyHeader, scheme := "Authorization", "Bearer "
 	if j.Provider == spec.Anthropic {
 		request.System, request.MaxTokens, keyHeader, scheme = instruction, maxVerdictTokens, "X-Api-Key", ""
@@ -111,24 +106,10 @@ func (a *attempt) askModel(ctx context.Context, text string, images []string) (s
 	if j.APIKeySecret != "" {
 		header.Set(keyHeader, scheme+strings.TrimSpace(a.secrets[j.APIKeySecret]))
 	}
-	got, err := post(ctx, a, call{j.Endpoint(), header, modelTimeout, passing}, request)
+	got, err := post(ctx, a, call{j.Endpoint(), header, modelTimeout, maxCompletionBytes, passing}, request)
 	if err != nil {
 		return "", err
 	}
-	var answer completion
-	if json.Unmarshal(got.body, &answer) != nil {
-		return "", fmt.Errorf("the reply is not that of the %s API", cmp.Or(j.Provider, spec.OpenAI))
-	}
-	var said strings.Builder
-	for _, piece := range answer.Content {
-		said.WriteString(piece.Text)
-	}
-	if len(answer.Choices) > 0 {
-		first := answer.Choices[0].Message
-		if first.Refusal != "" {
-			return "", fmt.Errorf("the model refused: %s", first.Refusal)
-		}
-		said.WriteString(first.Content)
-	}
-	return a.mask.text(said.String()), nil
+	said, err := readCompletion(got.body)
+	return a.mask.text(said), err
 }

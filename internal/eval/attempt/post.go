@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"io"
 	"net/http"
-	"strconv"
 	"strings"
 	"time"
 
@@ -18,8 +17,7 @@ import (
 )
 
 const (
-	maxReplyBytes = 16 << 20
-	maxTries      = 8
+	maxTries = 8
 	// quotedBytes is how much of an error's body is shown.
 	quotedBytes = 500
 )
@@ -30,6 +28,8 @@ type call struct {
 	header http.Header
 	// timeout covers every try.
 	timeout time.Duration
+	// maxBytes bounds the reply.
+	maxBytes int64
 	// retries reports whether to try again after a reply.
 	retries func(reply) bool
 }
@@ -60,8 +60,8 @@ func post[Request any](ctx context.Context, a *attempt, c call, request Request)
 		if !c.retries(r) || errors.Is(last, egress.ErrForbidden) {
 			return r, backoff.Permanent(last)
 		}
-		if seconds, err := strconv.Atoi(r.header.Get("Retry-After")); err == nil && seconds > 0 {
-			return r, backoff.RetryAfter(min(seconds, int(c.timeout/time.Second)+1))
+		if asked := egress.RetryAfter(r.header); asked > 0 {
+			return r, &backoff.RetryAfterError{Duration: asked}
 		}
 		return r, last
 	}, backoff.WithBackOff(pauses), backoff.WithMaxTries(maxTries), backoff.WithMaxElapsedTime(c.timeout))
@@ -85,11 +85,11 @@ func (a *attempt) try(ctx context.Context, c call, body []byte) (reply, error) {
 	}
 	defer resp.Body.Close()
 	r := reply{status: resp.StatusCode, header: resp.Header}
-	switch r.body, err = io.ReadAll(io.LimitReader(resp.Body, maxReplyBytes+1)); {
+	switch r.body, err = io.ReadAll(io.LimitReader(resp.Body, c.maxBytes+1)); {
 	case err != nil:
 		return reply{}, err
-	case len(r.body) > maxReplyBytes:
-		err = fmt.Errorf("the reply is over the limit of %d bytes", maxReplyBytes)
+	case int64(len(r.body)) > c.maxBytes:
+		err = fmt.Errorf("the reply is over the limit of %d bytes", c.maxBytes)
 	case r.status >= http.StatusMultipleChoices:
 		quoted, _ := Clip(a.mask.text(string(r.body)), quotedBytes)
 		err = fmt.Errorf("%s answers %d: %s", req.URL.Host, r.status, strings.TrimSpace(quoted))

@@ -24,18 +24,18 @@ const maxTitleRows = 10
 
 // header finds the row and the separator that give the columns that are wanted, and
 // returns a reader of the rows below. Its error is about the widest row that it tried.
-func (f *File) header(text []byte, asked Columns) (*csv.Reader, []string, error) {
+func (f *File) header(text []byte, asked Columns) (table, []string, error) {
 	candidates := separators
 	if match := separatorLine.FindSubmatch(text); match != nil {
 		candidates, text = string(match[1]), text[len(match[0])-1:] // its line still counts
 	}
 	widest, fault := -1, errors.New("the file is empty")
 	for _, separator := range candidates {
-		rows := csv.NewReader(bytes.NewReader(text))
+		rows := table{csv.NewReader(bytes.NewReader(text)), text}
 		rows.Comma, rows.FieldsPerRecord, rows.TrimLeadingSpace = separator, -1, separator != '\t'
 		for above := 0; above <= maxTitleRows; above++ {
 			start := rows.InputOffset()
-			names, err := nextRow(rows)
+			names, err := rows.next()
 			if errors.Is(err, io.EOF) {
 				break
 			} else if err == nil {
@@ -51,18 +51,7 @@ func (f *File) header(text []byte, asked Columns) (*csv.Reader, []string, error)
 			}
 		}
 	}
-	return nil, nil, fault
-}
-
-// nextRow skips blank rows.
-func nextRow(rows *csv.Reader) (row []string, err error) {
-	for err == nil && blank(row) {
-		row, err = rows.Read()
-	}
-	if parse, ok := errors.AsType[*csv.ParseError](err); ok {
-		err = fmt.Errorf(`line %d: a quote is out of place: put a cell that holds one in quotes, and write it "" there`, parse.StartLine)
-	}
-	return row, err
+	return table{}, nil, fault
 }
 
 func readCSV(f *File, text []byte, asked Columns) error {
@@ -75,7 +64,7 @@ func readCSV(f *File, text []byte, asked Columns) error {
 	}
 	id, task, expected := place(f.Used.ID), place(f.Used.Task), place(f.Used.Expected)
 	for {
-		row, err := nextRow(rows)
+		row, err := rows.next()
 		if errors.Is(err, io.EOF) {
 			return nil
 		} else if err != nil {

@@ -20,23 +20,25 @@ const (
 	MaxDatasetBytes = 64 << 20
 	maxCaseIDBytes  = 200
 	maxCaseText     = 1 << 20
-	maxImages       = 8
+	maxCaseImages   = 8
+	// MaxImages bounds those of an output, and any list of them as it is read.
+	MaxImages = 100
 )
 
 // Dataset is cases to run any harness on.
 type Dataset struct {
 	Head
 	Grader *Grader `json:"grader,omitzero" doc:"For the cases that have none of their own; by default exact."`
-	Cases  []Case  `json:"cases" doc:"Up to 1,000,000."`
+	Cases  Cases   `json:"cases" doc:"Up to 1,000,000."`
 }
 
 // Case is a task, and what a good output is.
 type Case struct {
-	ID       string   `json:"id,omitzero" doc:"Required in a dataset, and unique there. Scorecards are compared by it."`
-	Task     string   `json:"task" doc:"What the harness is given." arg:""`
-	Expected *string  `json:"expected,omitzero" doc:"With none, only a judge or a command grader can score the case."`
-	Images   []string `json:"images,omitempty" doc:"https: or data: URLs, for an http harness and a model judge." sep:"none"`
-	Grader   *Grader  `json:"grader,omitzero" kong:"-"`
+	ID       string  `json:"id,omitzero" doc:"Required in a dataset, and unique there. Scorecards are compared by it."`
+	Task     string  `json:"task" doc:"What the harness is given." arg:""`
+	Expected *string `json:"expected,omitzero" doc:"With none, only a judge or a command grader can score the case."`
+	Images   Images  `json:"images,omitempty" doc:"https: or data: URLs, for an http harness and a model judge." sep:"none"`
+	Grader   *Grader `json:"grader,omitzero" kong:"-"`
 }
 
 // The kinds of grader.
@@ -128,8 +130,8 @@ func (c Case) Check(fallback *Grader) (err error) {
 		return errors.New("task is required")
 	case len(c.Task) > maxCaseText || c.Expected != nil && len(*c.Expected) > maxCaseText:
 		return fmt.Errorf("task or expected is over the limit of %d bytes", maxCaseText)
-	case len(c.Images) > maxImages || slices.ContainsFunc(c.Images, func(image string) bool { return !IsImage(image) }):
-		return fmt.Errorf("images must be up to %d https: URLs, or base64 data: URLs of PNG, JPEG, GIF or WebP", maxImages)
+	case len(c.Images) > maxCaseImages || slices.ContainsFunc(c.Images, func(image string) bool { return !IsImage(image) }):
+		return fmt.Errorf("images must be up to %d https: URLs, or base64 data: URLs of PNG, JPEG, GIF or WebP", maxCaseImages)
 	case c.Expected == nil:
 	case grader.Kind == Regex:
 		err = grader.checkPattern(*c.Expected)

@@ -29,7 +29,7 @@ func TestAFaultInAFileIsNamed(t *testing.T) {
 		"id: a\n---\nid: b":         "a file of its own",
 		"- id: a":                   "one object",
 		"":                          "one object",
-		"id: a\nid: b":              "malformed YAML",
+		"id: a\nid: b":              `line 2: field "id" is given twice`,
 		"id: caf\xe9":               "not UTF-8",
 		"idd: a":                    `unknown field "idd"`,
 		"grader: {ignoreCase: yes}": "true or false",
