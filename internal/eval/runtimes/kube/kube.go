@@ -83,9 +83,10 @@ func New(config Config, client *http.Client) (*Cluster, error) {
 	return c, err
 }
 
-// on directs a request to a resource in the cluster's namespace.
+// on directs a request to a resource in the cluster's namespace. The client waits out a 429, within
+// its timeout; the library would sleep for as long as any Retry-After says.
 func (c *Cluster) on(request *rest.Request, resource string) *rest.Request {
-	return request.Namespace(c.config.Namespace).Resource(resource).WarningHandlerWithContext(rest.NoWarnings{}).MaxRetries(3)
+	return request.Namespace(c.config.Namespace).Resource(resource).WarningHandlerWithContext(rest.NoWarnings{}).MaxRetries(0)
 }
 
 // do sends a request. The library would log what a tenant's cluster answers to the server's standard error.

@@ -58,6 +58,9 @@ var routine = []string{api.TaskReceived, api.TaskSetup, api.TaskStarted, api.Tas
 // account tells what has happened to an allocation.
 func account(allocation *api.AllocationListStub) string {
 	told := []string{"its allocation is " + allocation.ClientStatus}
+	if allocation.DesiredDescription != "" {
+		told = append(told, allocation.DesiredDescription) // such as a drain, or a job of higher priority
+	}
 	for _, task := range []string{mainTask, deadlineTask} {
 		if state := allocation.TaskStates[task]; state != nil && (task == mainTask || state.Failed) {
 			for _, event := range state.Events {

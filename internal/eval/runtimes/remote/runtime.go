@@ -153,8 +153,12 @@ func (r *Runtime) await(ctx context.Context, name string, phase Phase, limit tim
 
 // ending reads the report of a task that has ended.
 func (r *Runtime) ending(ctx context.Context, status Status) (job.Ending, error) {
+	limit := patience
+	if status.Stopped != "" {
+		limit = flush // its ending is known without the log
+	}
 	end, err := retry(ctx, flush, func() (job.Ending, error) {
-		printed, err := r.Cluster.Printed(ctx, status.Instance)
+		printed, err := retry(ctx, limit, func() (string, error) { return r.Cluster.Printed(ctx, status.Instance) })
 		end, whole := parseReport(printed)
 		switch {
 		case whole:

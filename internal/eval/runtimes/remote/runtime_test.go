@@ -17,7 +17,9 @@ import (
 type scripted struct {
 	statuses []*Status // nil is no answer
 	logs     []string
-	removed  bool
+	// logOutage is how many requests for the log fail first.
+	logOutage int
+	removed   bool
 }
 
 func next[T any](answers *[]T) T {
@@ -28,9 +30,15 @@ func next[T any](answers *[]T) T {
 	return answer
 }
 
-func (*scripted) Submit(context.Context, Task) error                { return nil }
-func (*scripted) Delay(context.Context, string) string              { return "" }
-func (s *scripted) Printed(context.Context, string) (string, error) { return next(&s.logs), nil }
+func (*scripted) Submit(context.Context, Task) error   { return nil }
+func (*scripted) Delay(context.Context, string) string { return "" }
+
+func (s *scripted) Printed(context.Context, string) (string, error) {
+	if s.logOutage--; s.logOutage >= 0 {
+		return "", errors.New("no route to the node")
+	}
+	return next(&s.logs), nil
+}
 
 func (s *scripted) Status(context.Context, string) (Status, error) {
 	if status := next(&s.statuses); status != nil {
@@ -57,6 +65,7 @@ func TestAClusterThatGoesWrong(t *testing.T) {
 		"a short outage":      {scripted{statuses: []*Status{running, nil, nil, ended}, logs: []string{report}}, "hi"},
 		"a long outage":       {scripted{statuses: []*Status{running, nil}}, "the cluster did not say how the job is: no leader"},
 		"a log that lags":     {scripted{statuses: []*Status{ended}, logs: []string{"", report[:30], report[:33], report}}, "hi"},
+		"a log that is away":  {scripted{statuses: []*Status{ended}, logs: []string{report}, logOutage: 22}, "hi"},
 		"a log that is cut":   {scripted{statuses: []*Status{ended}, logs: []string{report[:30]}}, "the job ended without a report (exit status 9): its log is empty or cut short"},
 		"a bare image":        {scripted{statuses: []*Status{ended}, logs: []string{string(withoutPrograms)}}, "the job ended without a report (exit status 9): the image has no base64"},
 		"a job that is stuck": {scripted{statuses: []*Status{running}}, "the job timed out after 1m0s"},

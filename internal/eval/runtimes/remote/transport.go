@@ -7,6 +7,10 @@ import (
 	"io"
 	"net/http"
 	"time"
+
+	"github.com/cenkalti/backoff/v5"
+
+	"github.com/corbel-iam/corbel/internal/eval/egress"
 )
 
 // A tenant's cluster may answer anything, and three bytes of JSON can decode to a kilobyte.
@@ -17,6 +21,8 @@ const (
 	maxBulkBytes   = 4 << 20
 
 	requestTimeout = 30 * time.Second
+	// throttleTime is the part of that in which a 429 is waited out.
+	throttleTime = 25 * time.Second
 )
 
 type bulkKey struct{}
@@ -44,7 +50,7 @@ func (t transport) RoundTrip(request *http.Request) (*http.Response, error) {
 	}
 	// Left to base, a compressed reply is expanded before it is measured.
 	request.Header.Del("Accept-Encoding")
-	response, err := t.base.RoundTrip(request)
+	response, err := t.send(request)
 	if err != nil {
 		return nil, err
 	}
@@ -55,6 +61,32 @@ func (t transport) RoundTrip(request *http.Request) (*http.Response, error) {
 		response.Body = &fewValues{ReadCloser: http.MaxBytesReader(nil, response.Body, maxReplyBytes)}
 	}
 	return response, nil
+}
+
+// send sends a request again while the cluster turns it away as one too many, and there is time. The cluster has not acted on such a one.
+func (t transport) send(request *http.Request) (*http.Response, error) {
+	pauses, giveUp := backoff.NewExponentialBackOff(), time.Now().Add(throttleTime)
+	for {
+		response, err := t.base.RoundTrip(request)
+		if err != nil || response.StatusCode != http.StatusTooManyRequests {
+			return response, err
+		}
+		pause := max(egress.RetryAfter(response.Header), pauses.NextBackOff())
+		if pause > time.Until(giveUp) {
+			return response, nil
+		}
+		response.Body.Close()
+		select {
+		case <-request.Context().Done():
+			return nil, request.Context().Err()
+		case <-time.After(pause):
+		}
+		if request = request.Clone(request.Context()); request.GetBody != nil {
+			if request.Body, err = request.GetBody(); err != nil {
+				return nil, err
+			}
+		}
+	}
 }
 
 var errValues = errors.New("the reply has too many values")
