@@ -22,8 +22,19 @@ const (
 	maxRedirects = 3
 )
 
+// bounded cuts off any reply at maxBytes, once it is expanded. The OpenID library reads discovery's whole.
+type bounded struct{}
+
+func (bounded) RoundTrip(req *http.Request) (*http.Response, error) {
+	resp, err := http.DefaultTransport.RoundTrip(req)
+	if err == nil {
+		resp.Body = http.MaxBytesReader(nil, resp.Body, maxBytes)
+	}
+	return resp, err
+}
+
 // Client calls providers. It follows no redirect to an address that is not secure.
-var Client = &http.Client{Timeout: Timeout, CheckRedirect: func(next *http.Request, via []*http.Request) error {
+var Client = &http.Client{Transport: bounded{}, Timeout: Timeout, CheckRedirect: func(next *http.Request, via []*http.Request) error {
 	if len(via) > maxRedirects {
 		return errors.New("too many redirects")
 	}
@@ -47,7 +58,7 @@ func Fetch(ctx context.Context, uri string) (jsontext.Value, error) {
 	if resp.StatusCode != http.StatusOK {
 		return nil, fmt.Errorf("%s answers %d", uri, resp.StatusCode)
 	}
-	body, err := io.ReadAll(http.MaxBytesReader(nil, resp.Body, maxBytes))
+	body, err := io.ReadAll(resp.Body)
 	if err != nil {
 		return nil, fmt.Errorf("read up to %d bytes from %s: %w", maxBytes, uri, err)
 	}

@@ -30,8 +30,9 @@ func (o Options) Profile(token string) Profile {
 	encoded, _, _ := strings.Cut(rest, ".")
 	payload, _ := base64.RawURLEncoding.DecodeString(encoded) // it has been read once already
 	var p Profile
+	unverified := unverifiedEmail(payload)
 	for _, email := range slices.Concat(texts(payload, o.EmailClaim), texts(payload, "preferred_username")) {
-		if len(email) <= maxEmailBytes && iam.CheckID(email) == nil {
+		if len(email) <= maxEmailBytes && iam.CheckID(email) == nil && !strings.EqualFold(email, unverified) {
 			p.Email = cmp.Or(p.Email, email)
 		}
 	}
@@ -49,6 +50,20 @@ func (o Options) Profile(token string) Profile {
 		p.Role = p.Role.Or(iam.WorkspaceRoleOf(iam.WorkspaceRolePrefix + role))
 	}
 	return p
+}
+
+// unverifiedEmail returns an address that the provider says it has not verified. Anyone
+// could have typed it, and an admin goes by what the list of members shows.
+func unverifiedEmail(payload []byte) string {
+	var claims struct {
+		Email    string         `json:"email"`
+		Verified jsontext.Value `json:"email_verified"`
+	}
+	// Some providers put the boolean in quotes.
+	if json.Unmarshal(payload, &claims) != nil || strings.Trim(string(claims.Verified), `"`) != "false" {
+		return ""
+	}
+	return claims.Email
 }
 
 // texts returns the string, or the strings, of a claim. A name with dots is a

@@ -28,6 +28,9 @@ var profiles = []struct {
 	{keycloak, `{"workspace":"Not An Id","groups":["/workspaces/acme"],"email":"a\nb"}`, Profile{}},
 	{keycloak, `{"workspace":7,"groups":{"a":1},"realm_access":["admin"],"email":null}`, Profile{}},
 	{namespaced, `{"https://app.example/org":{"id":"acme"},"https://app.example/roles":"member","upn":"a@x"}`, Profile{"a@x", "acme", iam.Member}},
+	{keycloak, `{"email":"boss@x","email_verified":false,"preferred_username":"eve"}`, Profile{Email: "eve"}},
+	{keycloak, `{"email":"boss@x","email_verified":"false","preferred_username":"Boss@x"}`, Profile{}},
+	{keycloak, `{"email":"a@x","email_verified":true}`, Profile{Email: "a@x"}},
 	{namespaced, `{"groups":["acme"],"workspace":"acme"}`, Profile{}},
 }
 

@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"strings"
 	"sync/atomic"
 	"time"
 
@@ -42,6 +43,12 @@ const (
 	earlyBurst    = 3
 )
 
+// google is the one provider that may leave the scheme out of iss.
+const google = "https://accounts.google.com"
+
+// noKeys is a key set with none.
+const noKeys = `{"keys":[]}`
+
 // Provider is the identity provider. It is first called when it is first needed.
 type Provider struct {
 	Options
@@ -56,7 +63,7 @@ type Provider struct {
 type published struct {
 	discovery *oidc.Provider
 	issuers   credential.Issuers
-	// failure is that of the last fetch. The keys of the one before stay in force.
+	// failure is that of the last fetch. If that brought no key set, the one before stays in force.
 	failure error
 }
 
@@ -72,14 +79,18 @@ func New(options Options, verifier *credential.Verifier, log *slog.Logger) (*Pro
 		return nil, errors.New("--oidc-issuer needs --oidc-audience, or a token for any other application would do")
 	}
 	p := &Provider{Options: options, verifier: verifier, log: log, early: rate.NewLimiter(rate.Every(earlyInterval), earlyBurst)}
-	issuers, err := p.issuers([]byte(`{"keys":[]}`))
+	issuers, err := p.issuers([]byte(noKeys))
 	p.known.Store(&published{issuers: issuers, failure: errors.New("it has not been called yet")})
 	return p, err
 }
 
 func (p *Provider) issuers(keys []byte) (credential.Issuers, error) {
 	issuer, err := credential.NewIssuer(&iam.Issuer{Audience: p.Audience, JWKS: keys})
-	return credential.Issuers{p.Issuer: issuer}, err
+	issuers := credential.Issuers{p.Issuer: issuer}
+	if p.Issuer == google {
+		issuers[strings.TrimPrefix(google, "https://")] = issuer
+	}
+	return issuers, err
 }
 
 // Verify checks a token's signature, audience and lifetime. If it is genuine
@@ -130,13 +141,13 @@ func (p *Provider) refresh(ctx context.Context, may func() bool) *published {
 		if !may() {
 			return nil, nil
 		}
-		last := *p.known.Load()
+		last := p.known.Load()
 		next, err := p.fetch(context.WithoutCancel(ctx))
 		if err != nil {
-			if fmt.Sprint(err) != fmt.Sprint(last.failure) {
-				p.log.Warn("the identity provider's keys were not fetched", "issuer", p.Issuer, "reason", err)
-			}
-			next, last.failure = &last, err
+			next = &published{last.discovery, last.issuers, err}
+		}
+		if next.failure != nil && fmt.Sprint(next.failure) != fmt.Sprint(last.failure) {
+			p.log.Warn("the identity provider's keys were not fetched", "issuer", p.Issuer, "reason", next.failure)
 		}
 		p.known.Store(next)
 		return nil, nil
@@ -163,6 +174,11 @@ func (p *Provider) fetch(ctx context.Context) (*published, error) {
 	if err != nil {
 		return nil, err
 	}
-	issuers, err := p.issuers(keys)
-	return &published{discovery: discovery, issuers: issuers}, err
+	next := &published{discovery: discovery}
+	// The keys before it are withdrawn all the same.
+	if string(keys) == noKeys {
+		next.failure = errors.New("it publishes no key that has a kid and is for RSA of 2048 bits or more, ES256 or Ed25519")
+	}
+	next.issuers, err = p.issuers(keys)
+	return next, err
 }
