@@ -22,6 +22,7 @@ type Options struct {
 	ClassConcurrency map[string]int `help:"Most requests of a class that are worked on at once." mapsep:"," placeholder:"CLASS=N"`
 	ClassBudget      map[string]int `help:"Most decisions a second for each caller of a class." mapsep:"," placeholder:"CLASS=N"`
 	ClassShare       map[string]int `help:"Decisions a second for a class while a higher one is asking; by default 10000 a core." mapsep:"," placeholder:"CLASS=N"`
+	PublicShare      int            `help:"Requests a second on the public listener while a class above integration is asking; by default 1000 a core." placeholder:"N"`
 }
 
 // ranks returns every class, highest first.
@@ -46,6 +47,9 @@ func (o Options) Check() error {
 			}
 		}
 		return nil
+	}
+	if o.PublicShare < 0 || o.PublicShare > maxSetting {
+		return fmt.Errorf("--public-share must be from 1 to %d", maxSetting)
 	}
 	if _, set := o.ClassShare[iam.ClassCore]; set {
 		return fmt.Errorf("--class-share: no class is higher than %s: limit it with --class-budget", iam.ClassCore)

@@ -10,7 +10,6 @@ import (
 
 	"github.com/go-json-experiment/json"
 
-	"github.com/corbel-iam/corbel/internal/api/tenantapi"
 	"github.com/corbel-iam/corbel/internal/control/token"
 	"github.com/corbel-iam/corbel/internal/iam"
 	"github.com/corbel-iam/corbel/internal/problem"
@@ -125,7 +124,7 @@ func grant(c *route.Call, s *token.Service, tenants *tenant.Service, form url.Va
 		return s.ExchangeFernet(ctx, c.By, form.Get("subject_token"), options)
 	default:
 		var root *token.Parent
-		if root, err = tenants.Root(ctx, tenant.Credentials{Bearer: form.Get("subject_token"), Address: tenantapi.Address(c.R)}); root != nil {
+		if root, err = tenants.Root(ctx, tenant.Credentials{Bearer: form.Get("subject_token"), Address: route.Address(c.R)}); root != nil {
 			return s.ExchangeRoot(ctx, c.By, *root, options)
 		} else if err == nil {
 			return s.Exchange(ctx, c.By, form.Get("subject_token"), options)

@@ -46,6 +46,7 @@ type Config struct {
 	// OpenWalk returns the present state, for an explanation or a listing.
 	OpenWalk func() (source.Walk, error)
 	Classes  admission.Classes
+	Public   *admission.Public
 	// MaxStaleness is the lag past which every request is refused.
 	MaxStaleness time.Duration
 	// MinVersionWait is how long a request may wait for its min_version.

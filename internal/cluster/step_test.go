@@ -11,7 +11,7 @@ import (
 	"github.com/corbel-iam/corbel/internal/testkit"
 )
 
-func open(t *testing.T, replica bool) *Node {
+func open(t testing.TB, replica bool) *Node {
 	st := testkit.Must(store.Open(t.TempDir(), testkit.Quiet))
 	testkit.OK(t, Found(st, Member{SpiffeID: "voter"}, nil))
 	n := testkit.Must(Open(Config{Store: st, Replica: replica, KeptEntries: 4, Log: testkit.Quiet}))

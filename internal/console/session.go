@@ -14,10 +14,10 @@ import (
 	"github.com/coreos/go-oidc/v3/oidc"
 	"golang.org/x/oauth2"
 
-	"github.com/corbel-iam/corbel/internal/api/tenantapi"
 	"github.com/corbel-iam/corbel/internal/audit"
 	"github.com/corbel-iam/corbel/internal/control/jwks"
 	"github.com/corbel-iam/corbel/internal/problem"
+	"github.com/corbel-iam/corbel/internal/route"
 	"github.com/corbel-iam/corbel/internal/tenant"
 )
 
@@ -112,7 +112,7 @@ func (v *visit) renew(ctx context.Context, secret string) error {
 		return errSignedOut
 	}
 	// A new token would step past a revocation of the person, or of the token before.
-	if _, err := v.Tenants.Resume(ctx, s.Sitting, "", tenantapi.Address(v.R)); err != nil {
+	if _, err := v.Tenants.Resume(ctx, s.Sitting, "", route.Address(v.R)); err != nil {
 		return err
 	}
 	client, err := v.client(ctx)

@@ -12,10 +12,10 @@ import (
 	"github.com/coreos/go-oidc/v3/oidc"
 	"golang.org/x/oauth2"
 
-	"github.com/corbel-iam/corbel/internal/api/tenantapi"
 	"github.com/corbel-iam/corbel/internal/control/jwks"
 	"github.com/corbel-iam/corbel/internal/iam"
 	"github.com/corbel-iam/corbel/internal/problem"
+	"github.com/corbel-iam/corbel/internal/route"
 )
 
 // attemptLife is how long someone may take at the provider.
@@ -126,7 +126,7 @@ func (v *visit) sessionOf(ctx context.Context, token *oauth2.Token) (session, er
 	if verified, err := v.Tenants.Provider.Verify(ctx, bearer); (err != nil || verified.Err != nil) && idToken != "" {
 		bearer = idToken
 	}
-	sitting, err := v.Tenants.SignIn(ctx, bearer, v.Tenants.Provider.Profile(idToken).Email, tenantapi.Address(v.R))
+	sitting, err := v.Tenants.SignIn(ctx, bearer, v.Tenants.Provider.Profile(idToken).Email, route.Address(v.R))
 	s := session{Sitting: sitting, Until: time.Now().Add(workingDay), RefreshToken: token.RefreshToken}
 	if s.RefreshToken != "" {
 		if s.Until = time.Now().Add(maxRenewal); !token.Expiry.IsZero() && token.Expiry.Before(s.Until) {

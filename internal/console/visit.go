@@ -48,7 +48,7 @@ func (v *visit) admit() (err error) {
 		return err
 	}
 	named := v.R.PathValue("workspace")
-	by, err := v.Tenants.Resume(v.ctx, v.session.Sitting, cmp.Or(named, v.cookie(workspaceCookie)), tenantapi.Address(v.R))
+	by, err := v.Tenants.Resume(v.ctx, v.session.Sitting, cmp.Or(named, v.cookie(workspaceCookie)), route.Address(v.R))
 	if err != nil {
 		return err
 	}
@@ -69,10 +69,11 @@ var errForged = problem.New(problem.NotPermitted, "this form is from another sit
 
 // readForm reads a form, if it is one that the console drew for this session.
 func (v *visit) readForm() (release func(), err error) {
-	release = func() {}
-	if !strings.HasSuffix(v.R.Pattern, uploadPath) {
-		v.R.Body = http.MaxBytesReader(v.W, v.R.Body, maxFormBytes)
-	} else if release, err = v.Uploads.Admit(v.Call, v.By); err != nil {
+	limit := int64(maxFormBytes)
+	if strings.HasSuffix(v.R.Pattern, uploadPath) {
+		limit = tenantapi.MaxUploadBytes
+	}
+	if release, err = v.Uploads.Admit(v.Call, v.By, limit); err != nil {
 		return release, err
 	}
 	if err = v.R.ParseForm(); err == nil {

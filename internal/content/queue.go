@@ -50,7 +50,7 @@ type Lane struct {
 
 func laneColumns(l *Lane) []any { return []any{&l.Tenant, &l.Number, &l.Turn} }
 
-// These are the scheduler's views across tenants. They show lanes, and no content.
+// These are the scheduler's views across tenants. They show lanes and ids, and no content.
 
 // AnyLane reports whether any tenant has work.
 func (s *Store) AnyLane(ctx context.Context) (bool, error) {
@@ -65,6 +65,21 @@ func (s *Store) AnyLane(ctx context.Context) (bool, error) {
 func (s *Store) AbandonedLanes(ctx context.Context, since iam.Instant) ([]Lane, error) {
 	return collect(laneColumns)(s.reads.QueryContext(ctx, `SELECT tenant, lane, turn FROM corbel_lanes WHERE beat_at < $1
 		AND turn NOT IN (SELECT coalesce(args ->> 'turn', '') FROM river_job WHERE state = 'available')`, Time(since)))
+}
+
+// Run names a run or a scorecard, and says how many of its cases were started.
+type Run struct {
+	Tenant, Kind, ID string
+	Claimed          int
+}
+
+// RunsFinished returns up to limit of the runs and scorecards that had finished by a time.
+func (s *Store) RunsFinished(ctx context.Context, by iam.Instant, limit int) ([]Run, error) {
+	if err := s.Ready(ctx); err != nil {
+		return nil, err
+	}
+	return collect(func(r *Run) []any { return []any{&r.Tenant, &r.Kind, &r.ID, &r.Claimed} })(s.reads.QueryContext(ctx,
+		`SELECT tenant, kind, id, claimed FROM corbel_runs WHERE finished_at BETWEEN 1 AND $1 LIMIT $2`, Time(by), limit))
 }
 
 // OthersWait reports whether another tenant has a lane, of this number or a lower one, that waits for a worker.

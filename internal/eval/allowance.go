@@ -57,7 +57,7 @@ func (s *Service) allowance(ctx context.Context, t content.Tenant) (Allowance, e
 }
 
 func (s *Service) usage(ctx context.Context, t content.Tenant) (u Usage, err error) {
-	at := now()
+	at := iam.Now()
 	if u.Allowance, err = s.allowance(ctx, t); err != nil {
 		return u, err
 	}

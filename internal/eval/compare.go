@@ -3,11 +3,12 @@ package eval
 import (
 	"cmp"
 	"context"
-	"slices"
+	"maps"
 	"strconv"
 
 	"github.com/corbel-iam/corbel/internal/content"
 	"github.com/corbel-iam/corbel/internal/eval/attempt"
+	"github.com/corbel-iam/corbel/internal/problem"
 	"github.com/corbel-iam/corbel/internal/route"
 	"github.com/corbel-iam/corbel/internal/tenant"
 )
@@ -69,80 +70,58 @@ type Difference struct {
 	Head   *CaseResult `json:"head,omitzero"`
 }
 
-// mark is a case's verdict, and its place in its scorecard.
-type mark struct {
-	caseID  string
-	verdict attempt.Verdict
-	place   int
-}
-
-var (
-	readMarks = content.Scoped(`SELECT case_id, verdict, place FROM corbel_results WHERE tenant = $1 AND run_id = $2 ORDER BY verdict, place`)
-	resultsAt = content.Scoped(`SELECT place, body FROM corbel_results WHERE tenant = $1 AND run_id = $2 AND place IN (SELECT CAST(value AS BIGINT) FROM LIST($3))`)
-)
+var resultsAt = content.Scoped(`SELECT place, body FROM corbel_results WHERE tenant = $1 AND run_id = $2 AND place IN (SELECT CAST(value AS BIGINT) FROM LIST($3))`)
 
 // Compare compares two scorecards.
 func (s *Service) Compare(ctx context.Context, by *tenant.Principal, q ComparisonQuery) (c Comparison, _ error) {
-	t, ids := s.tenants.ContentOf(by), [2]string{q.ID, q.Other}
 	from, limit, err := placeIn(route.Paging{Limit: q.Limit, Cursor: q.Cursor})
-	pairs := make(map[string][2]mark)
-	for side, card := range []*Scorecard{&c.Base, &c.Head} {
-		if err == nil {
-			*card, err = s.GetScorecard(ctx, by, tenant.Ref{ID: ids[side]})
-		}
-		if err != nil {
-			return c, err
-		}
-		var marks []mark
-		marks, err = content.Rows(ctx, t, readMarks, func(m *mark) []any { return []any{&m.caseID, &m.verdict, &m.place} }, card.ID)
-		for _, m := range marks {
-			pair := pairs[m.caseID]
-			pair[side] = m
-			pairs[m.caseID] = pair
-		}
-	}
-	byChange := make(map[Change][][2]mark)
-	for _, pair := range pairs {
-		change := changeOf(pair[0].verdict, pair[1].verdict)
-		byChange[change] = append(byChange[change], pair)
-	}
-	var ordered [][2]mark
-	c.Counts = make(map[Change]int)
-	for _, change := range Changes {
-		group := byChange[change]
-		slices.SortFunc(group, func(x, y [2]mark) int { return cmp.Or(x[1].place-y[1].place, x[0].place-y[0].place) })
-		c.Counts[change], ordered = len(group), append(ordered, group...)
-	}
-	if from+limit < len(ordered) {
-		c.NextCursor = route.Cursor(strconv.Itoa(from + limit))
+	if err == nil {
+		c.Base, err = s.GetScorecard(ctx, by, tenant.Ref{ID: q.ID})
 	}
 	if err == nil {
-		c.Cases, err = differences(ctx, t, ids, ordered[min(from, len(ordered)):min(from+limit, len(ordered))])
+		c.Head, err = s.GetScorecard(ctx, by, tenant.Ref{ID: q.Other})
 	}
+	if err != nil {
+		return c, err
+	}
+	t, ids := s.tenants.ContentOf(by), [2]string{c.Base.ID, c.Head.ID}
+	r, err := s.rankings.of(ctx, t, ids, [2]int{c.Base.Done, c.Head.Done})
+	if err != nil {
+		return c, err
+	}
+	if c.Counts = maps.Clone(r.counts); from+limit < len(r.pairs) {
+		c.NextCursor = route.Cursor(strconv.Itoa(from + limit))
+	}
+	c.Cases, err = differences(ctx, t, ids, r.pairs[min(from, len(r.pairs)):min(from+limit, len(r.pairs))])
 	return c, err
 }
 
 // differences reads the results that some pairs stand for.
-func differences(ctx context.Context, t content.Tenant, ids [2]string, pairs [][2]mark) ([]Difference, error) {
-	var byCase [2]map[string]*CaseResult
+func differences(ctx context.Context, t content.Tenant, ids [2]string, pairs []pair) ([]Difference, error) {
+	var byPlace [2]map[int32]*CaseResult
 	for side, id := range ids {
 		var places []string
-		for _, pair := range pairs {
-			places = append(places, strconv.Itoa(pair[side].place))
+		for _, p := range pairs {
+			places = append(places, strconv.Itoa(int(p[side])))
 		}
 		results, err := content.Rows(ctx, t, resultsAt, (*CaseResult).columns, id, content.List(places))
 		if err != nil {
 			return nil, err
 		}
-		byCase[side] = make(map[string]*CaseResult)
+		byPlace[side] = make(map[int32]*CaseResult)
 		for i := range results {
-			byCase[side][results[i].CaseID] = &results[i]
+			byPlace[side][int32(results[i].place)] = &results[i]
 		}
 	}
 	all := make([]Difference, len(pairs))
-	for i, pair := range pairs {
-		id := cmp.Or(pair[0].caseID, pair[1].caseID)
-		all[i] = Difference{id, changeOf(pair[0].verdict, pair[1].verdict), byCase[0][id], byCase[1][id]}
+	for i, p := range pairs {
+		d := Difference{Base: byPlace[0][p[0]], Head: byPlace[1][p[1]]}
+		if (d.Base == nil) != (p[0] == absent) || (d.Head == nil) != (p[1] == absent) {
+			return nil, problem.New(problem.NotFound, "one of the scorecards is being deleted")
+		}
+		base, head := cmp.Or(d.Base, new(CaseResult)), cmp.Or(d.Head, new(CaseResult))
+		d.CaseID, d.Change = cmp.Or(base.CaseID, head.CaseID), changeOf(base.Verdict, head.Verdict)
+		all[i] = d
 	}
 	return all, nil
 }

@@ -4,6 +4,7 @@ package eval
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"log/slog"
 	"net/netip"
@@ -16,7 +17,6 @@ import (
 	"github.com/corbel-iam/corbel/internal/eval/attempt"
 	"github.com/corbel-iam/corbel/internal/eval/egress"
 	"github.com/corbel-iam/corbel/internal/eval/runtimes"
-	"github.com/corbel-iam/corbel/internal/iam"
 	"github.com/corbel-iam/corbel/internal/problem"
 	"github.com/corbel-iam/corbel/internal/tenant"
 )
@@ -24,6 +24,7 @@ import (
 // Options is the operator's settings.
 type Options struct {
 	Slots       int              `name:"run-slots" help:"Most cases that this server runs at once." default:"8"`
+	RunAge      time.Duration    `help:"Delete runs and scorecards this long after they finish; by default they are kept." placeholder:"DURATION"`
 	EgressAllow []netip.Prefix   `help:"Private or loopback ranges that tenants' harnesses, judges and runtimes may reach." placeholder:"CIDR"`
 	Allowance   Allowance        `embed:"" prefix:"tenant-"`
 	Runtimes    runtimes.Options `embed:""`
@@ -31,12 +32,13 @@ type Options struct {
 
 // Service is evaluation on one voter.
 type Service struct {
-	tenants *tenant.Service
-	content *content.Store
-	options Options
-	runner  attempt.Runner
-	log     *slog.Logger
-	queue   queue
+	tenants  *tenant.Service
+	content  *content.Store
+	options  Options
+	runner   attempt.Runner
+	log      *slog.Logger
+	queue    queue
+	rankings *rankings
 }
 
 // New returns a Service. The caller must Run it.
@@ -44,20 +46,21 @@ func New(tenants *tenant.Service, options Options, log *slog.Logger) (*Service, 
 	if err := options.Allowance.check(); err != nil || options.Slots < 1 || options.Slots > maxConcurrency {
 		return nil, cmp.Or(err, fmt.Errorf("--run-slots must be from 1 to %d", maxConcurrency))
 	}
+	if options.RunAge < 0 {
+		return nil, errors.New("--run-age cannot be negative")
+	}
 	policy := egress.Policy{Allowed: options.EgressAllow}
 	places, err := runtimes.New(options.Runtimes, policy, log)
 	if err != nil {
 		return nil, err
 	}
-	s := &Service{tenants: tenants, content: tenants.Content, options: options, log: log, runner: attempt.Runner{Runtimes: places, Client: policy.Client()}}
+	s := &Service{tenants: tenants, content: tenants.Content, options: options, log: log, rankings: newRankings(), runner: attempt.Runner{Runtimes: places, Client: policy.Client()}}
 	s.queue.wanted, s.queue.started, s.queue.underWay = make(chan struct{}, 1), make(chan struct{}), make(map[content.Lane]underWay)
 	return s, nil
 }
 
 // Close releases the runtimes.
 func (s *Service) Close() error { return s.runner.Runtimes.Close() }
-
-func now() iam.Instant { return iam.InstantOf(time.Now()) }
 
 // invalid makes a fault in a request a refusal.
 func invalid(fault error) error {

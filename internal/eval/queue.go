@@ -211,7 +211,7 @@ var beatLane = content.Scoped(`UPDATE corbel_lanes SET beat_at = $4 WHERE tenant
 // cancelled, replaced or erased elsewhere.
 func (s *Service) beat(ctx context.Context) error {
 	for lane, u := range s.queue.tracked() {
-		alive, err := s.content.Tenant(lane.Tenant).Exec(ctx, beatLane, lane.Number, lane.Turn, content.Time(now()))
+		alive, err := s.content.Tenant(lane.Tenant).Exec(ctx, beatLane, lane.Number, lane.Turn, content.Time(iam.Now()))
 		if err != nil {
 			return err
 		}
@@ -231,7 +231,7 @@ func (s *Service) rescue(ctx context.Context) error {
 	lanes, err := s.content.AbandonedLanes(ctx, since)
 	for _, lane := range lanes {
 		next := content.Lane{Tenant: lane.Tenant, Number: lane.Number, Turn: rand.Text()}
-		revived, err := s.content.Tenant(lane.Tenant).Exec(ctx, reviveLane, lane.Number, lane.Turn, next.Turn, content.Time(now()), content.Time(since))
+		revived, err := s.content.Tenant(lane.Tenant).Exec(ctx, reviveLane, lane.Number, lane.Turn, next.Turn, content.Time(iam.Now()), content.Time(since))
 		if err != nil {
 			return err
 		}

@@ -113,7 +113,7 @@ func recordIn(ctx context.Context, t content.Tenant, kind, id string) (*record, 
 
 // end finishes a record, and gives the cases that were never started back to the budget.
 func (r *record) end(ctx context.Context, t content.Tenant, status Status, why string) error {
-	r.Status, r.FinishedAt, r.Error = status, now(), strings.ReplaceAll(why, "\x00", "")
+	r.Status, r.FinishedAt, r.Error = status, iam.Now(), strings.ReplaceAll(why, "\x00", "")
 	_, err := t.Exec(ctx, endRecord, r.kind, r.ID, string(r.Status), content.Time(r.FinishedAt), r.Error)
 	if unused := r.summary.Total - r.claimed; err == nil && unused > 0 {
 		_, err = t.Add(ctx, caseCounter(r.CreatedAt), -int64(unused))

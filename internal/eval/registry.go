@@ -10,6 +10,7 @@ import (
 
 	"github.com/corbel-iam/corbel/internal/content"
 	"github.com/corbel-iam/corbel/internal/eval/spec"
+	"github.com/corbel-iam/corbel/internal/iam"
 	"github.com/corbel-iam/corbel/internal/problem"
 	"github.com/corbel-iam/corbel/internal/tenant"
 )
@@ -108,7 +109,7 @@ func (r Registry[S]) Register(ctx context.Context, s *Service, by *tenant.Princi
 	o := s.ownerOf(by)
 	done := Registered{Pin: spec.Pin{ID: p.ID, Version: p.Version, Owner: o.name, Digest: p.digest}}
 	err = o.Atomically(ctx, func(t content.Tenant) error {
-		added, err := t.Exec(ctx, insertSpec, r.Kind, p.ID, p.Version, p.digest, p.count, content.Time(now()), p.body)
+		added, err := t.Exec(ctx, insertSpec, r.Kind, p.ID, p.Version, p.digest, p.count, content.Time(iam.Now()), p.body)
 		if done.Created = added > 0; err != nil {
 			return err
 		}

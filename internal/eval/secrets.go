@@ -125,7 +125,7 @@ func (s *Service) PutSecret(ctx context.Context, by *tenant.Principal, c SecretC
 		if c.Harnesses != nil {
 			next.Harnesses = c.Harnesses
 		}
-		next.Name, next.Value, next.UpdatedAt, next.UpdatedBy = c.Name, cmp.Or(c.Value, next.Value), now(), by.Subject
+		next.Name, next.Value, next.UpdatedAt, next.UpdatedBy = c.Name, cmp.Or(c.Value, next.Value), iam.Now(), by.Subject
 		return []byte(encode(next)), err
 	})
 	if err != nil {

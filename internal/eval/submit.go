@@ -9,6 +9,7 @@ import (
 	"github.com/corbel-iam/corbel/internal/control/secrets"
 	"github.com/corbel-iam/corbel/internal/eval/attempt"
 	"github.com/corbel-iam/corbel/internal/eval/spec"
+	"github.com/corbel-iam/corbel/internal/iam"
 	"github.com/corbel-iam/corbel/internal/tenant"
 )
 
@@ -40,7 +41,7 @@ func (s *Service) order(ctx context.Context, by *tenant.Principal, m Means) (Ord
 	_, runtime, runtimeErr := Runtimes.pin(ctx, from, m.Runtime)
 	return Order{
 		Harness: harness.pin, Judge: judgePin, JudgeHarness: judgeHarness, Runtime: runtime,
-		TimeoutSeconds: m.TimeoutSeconds, CreatedBy: by.Subject, CreatedAt: now(),
+		TimeoutSeconds: m.TimeoutSeconds, CreatedBy: by.Subject, CreatedAt: iam.Now(),
 	}, cmp.Or(harnessErr, judgeErr, judgeHarnessErr, runtimeErr)
 }
 

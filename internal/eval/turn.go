@@ -12,6 +12,7 @@ import (
 	"github.com/corbel-iam/corbel/internal/content"
 	"github.com/corbel-iam/corbel/internal/eval/attempt"
 	"github.com/corbel-iam/corbel/internal/eval/spec"
+	"github.com/corbel-iam/corbel/internal/iam"
 	"github.com/corbel-iam/corbel/internal/problem"
 )
 
@@ -43,7 +44,7 @@ func openLanes(ctx context.Context, t content.Tenant, cases, concurrency int) (o
 	for number := 0; number < concurrency && len(opened) < cases && err == nil; number++ {
 		if !slices.Contains(existing, number) {
 			opened = append(opened, content.Lane{Tenant: t.Key(), Number: number, Turn: rand.Text()})
-			_, err = t.Exec(ctx, insertLane, number, opened[len(opened)-1].Turn, content.Time(now()))
+			_, err = t.Exec(ctx, insertLane, number, opened[len(opened)-1].Turn, content.Time(iam.Now()))
 		}
 	}
 	return opened, err
@@ -100,7 +101,7 @@ func (u *turn) step(ctx context.Context, t content.Tenant) error {
 	}
 	ran, result := u.record != nil, u.result
 	u.record, u.result = nil, nil
-	lanes, err := content.Rows(ctx, t, holdLane, func(h *held) []any { return []any{&h.kind, &h.id, &h.place, &h.tries} }, u.lane.Number, u.lane.Turn, content.Time(now()))
+	lanes, err := content.Rows(ctx, t, holdLane, func(h *held) []any { return []any{&h.kind, &h.id, &h.place, &h.tries} }, u.lane.Number, u.lane.Turn, content.Time(iam.Now()))
 	if err != nil || lanes == nil {
 		return err
 	}
@@ -108,7 +109,7 @@ func (u *turn) step(ctx context.Context, t content.Tenant) error {
 	if result != nil {
 		spent = max(1, result.DurationMS)
 	}
-	used, err := t.Add(ctx, timeCounter(now()), spent)
+	used, err := t.Add(ctx, timeCounter(iam.Now()), spent)
 	if err != nil {
 		return err
 	}
@@ -172,10 +173,10 @@ func (u *turn) claim(ctx context.Context, t content.Tenant, ran bool, used int64
 	r := &waiting[0]
 	u.record, u.place, u.tries = r, r.claimed, 0
 	if r.Status == Queued {
-		_, err = t.Exec(ctx, startRecord, r.kind, r.ID, content.Time(now()))
+		_, err = t.Exec(ctx, startRecord, r.kind, r.ID, content.Time(iam.Now()))
 	}
 	if err == nil {
-		_, err = t.Exec(ctx, claimCase, r.kind, r.ID, content.Time(now()))
+		_, err = t.Exec(ctx, claimCase, r.kind, r.ID, content.Time(iam.Now()))
 	}
 	if err == nil {
 		_, err = t.Exec(ctx, loadLane, u.lane.Number, r.kind, r.ID, u.place)
@@ -212,7 +213,7 @@ func (u *turn) runCase(ctx context.Context, t content.Tenant) error {
 	// A case that was interrupted has no verdict. If it is still wanted, the next step takes it up again.
 	if running.Err() == nil {
 		u.result = new(resultOf(u.record, c, outcome))
-	} else if _, err := t.Add(ctx, timeCounter(now()), outcome.DurationMS); err != nil {
+	} else if _, err := t.Add(ctx, timeCounter(iam.Now()), outcome.DurationMS); err != nil {
 		return err
 	}
 	return ctx.Err()

@@ -17,6 +17,9 @@ type Instant int64
 
 const instantOrigin = 1 << 60
 
+// Now returns the present.
+func Now() Instant { return InstantOf(time.Now()) }
+
 // InstantOf converts t.
 func InstantOf(t time.Time) Instant { return InstantOfMicros(t.UnixMicro()) }
 

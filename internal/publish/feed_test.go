@@ -13,9 +13,10 @@ import (
 	"github.com/corbel-iam/corbel/internal/testkit"
 )
 
-func TestACursorFromBeforeSweptEntriesStartsAfresh(t *testing.T) {
+// sweptFeed has the revocations a, b and c, and the feed's entries for the last two.
+func sweptFeed(t testing.TB) *store.Snapshot {
 	st := testkit.Must(store.Open(t.TempDir(), testkit.Quiet))
-	defer st.Close()
+	t.Cleanup(func() { st.Close() })
 	var ops []store.Op
 	var keys []string
 	for _, jti := range []string{"a", "b", "c"} {
@@ -30,7 +31,12 @@ func TestACursorFromBeforeSweptEntriesStartsAfresh(t *testing.T) {
 	testkit.OK(t, cluster.Found(st, cluster.Member{SpiffeID: "spiffe://td/corbel/storage/voter/v"}, ops))
 
 	snap := st.Snapshot()
-	defer snap.Close()
+	t.Cleanup(func() { snap.Close() })
+	return snap
+}
+
+func TestACursorFromBeforeSweptEntriesStartsAfresh(t *testing.T) {
+	snap := sweptFeed(t)
 	for number, want := range []string{"abc", "bc", "c", ""} {
 		page, at := new(FeedPage), position{History: snap.History().ID, Number: uint64(number)}
 		testkit.OK(t, page.fill(snap, &at, 10))

@@ -32,6 +32,8 @@ type Mux struct {
 	Log *slog.Logger
 	// Public marks the listener whose clients have no SVID.
 	Public bool
+	// Admit, unless nil, may delay or refuse each request before its route sees it.
+	Admit func(*Call) error
 	// Around, unless nil, wraps the handler of each route as it is added.
 	Around func(pattern string, handler http.Handler) http.Handler
 }
@@ -44,8 +46,12 @@ func (m Mux) Route(pattern string, handle func(*Call) error) {
 		if !m.Public {
 			by, err = svid.PeerOf(w, r)
 		}
+		c := &Call{w, r, by}
+		if err == nil && m.Admit != nil {
+			err = m.Admit(c)
+		}
 		if err == nil {
-			err = handle(&Call{w, r, by})
+			err = handle(c)
 		}
 		if err != nil && r.Context().Err() != nil {
 			Abort()

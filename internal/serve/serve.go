@@ -60,6 +60,8 @@ type Server struct {
 	Mesh   *mesh.Mesh
 	Client *svid.Client
 	Guard  authority.Guard
+	// Paced is Internal, for routes that keep to their callers' traffic classes.
+	Paced route.Mux
 
 	// Unready may give a reason, beyond those of the check API, not to be ready.
 	Unready func() error
@@ -213,11 +215,13 @@ func (s *Server) Follow(node *cluster.Node, identity *svid.Identity, address str
 	if err := s.openStores(); err != nil {
 		return err
 	}
+	classes := admission.New(s.Options.Options, runtime.GOMAXPROCS(0))
 	s.checks = check.New(check.Config{
 		Stores: s.Guard.Stores,
 		Source: s.Guard.Source, Verifier: s.Guard.Verifier, Decisions: s.decisions, Audit: s.Guard.Audit, Forward: s.forward,
 		MaxStaleness: s.MaxStaleness, MinVersionWait: s.MinVersionWait, Metrics: s.Metrics, Log: s.Log,
-		Trust: s.Guard.Source.Trust, OpenWalk: s.Guard.Source.OpenWalk, Classes: admission.New(s.Options.Options, runtime.GOMAXPROCS(0)),
+		Trust: s.Guard.Source.Trust, OpenWalk: s.Guard.Source.OpenWalk, Classes: classes,
+		Public: admission.NewPublic(s.Options.Options, classes, runtime.GOMAXPROCS(0)),
 	})
 	s.OnClose(s.checks.Close)
 	s.Mesh.Register(s.Internal)
@@ -229,7 +233,9 @@ func (s *Server) Follow(node *cluster.Node, identity *svid.Identity, address str
 	authzen.Register(s.Internal, s.checks)
 	forwardauth.Register(s.Internal, s.checks)
 	publisher := &publish.Publisher{Guard: s.Guard, Store: node.Store(), Identity: identity, MaxStaleness: s.MaxStaleness, PublicURL: s.URL}
-	publisher.Register(s.Public, s.Internal)
+	s.Paced = s.Internal
+	s.Public.Admit, s.Paced.Admit = s.checks.Pace, s.checks.Pace
+	publisher.Register(s.Public, s.Paced)
 	s.Internal.Route("GET "+NodePath, route.JSON(s.status))
 	s.Internal.Route("PUT "+IndexPath, route.JSON(s.setIndex))
 	s.Internal.Route("GET /debug/pprof/{name}", s.profile)

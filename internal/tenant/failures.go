@@ -7,6 +7,7 @@ import (
 	"golang.org/x/time/rate"
 
 	"github.com/corbel-iam/corbel/internal/problem"
+	"github.com/corbel-iam/corbel/internal/route"
 
 	lru "github.com/hashicorp/golang-lru/v2"
 )
@@ -29,17 +30,10 @@ type failures struct {
 
 func newFailures() *failures { return &failures{newCache[netip.Prefix, *rate.Limiter](1 << 16)} }
 
-// network stands for an address. One IPv6 host commonly has a whole /64.
-func network(address netip.Addr) netip.Prefix {
-	address = address.Unmap()
-	prefix, _ := address.Prefix(min(address.BitLen(), 64)) // the length always fits
-	return prefix
-}
-
 // count returns the refusal of a bad credential: cause or, past the limit, one that says to wait.
 func (f *failures) count(from netip.Addr, cause error) error {
 	fresh := rate.NewLimiter(failureRate, failureBurst)
-	known, _, _ := f.byAddress.PeekOrAdd(network(from), fresh)
+	known, _, _ := f.byAddress.PeekOrAdd(route.Network(from), fresh)
 	if !cmp.Or(known, fresh).Allow() {
 		return errTooManyFailures
 	}
@@ -56,7 +50,7 @@ func (f *failures) note(from netip.Addr, err error) error {
 
 // check refuses an address that is past the limit.
 func (f *failures) check(from netip.Addr) error {
-	if known, ok := f.byAddress.Get(network(from)); ok && known.Tokens() < 1 {
+	if known, ok := f.byAddress.Get(route.Network(from)); ok && known.Tokens() < 1 {
 		return errTooManyFailures
 	}
 	return nil

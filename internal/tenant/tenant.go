@@ -85,7 +85,7 @@ func newCache[K comparable, V any](size int) *lru.Cache[K, V] {
 // None is the request of an operation that takes nothing, or the reply of one that returns nothing.
 type None struct{}
 
-func now() iam.Instant { return iam.InstantOf(time.Now()) }
+var now = iam.Now
 
 // after returns the moment some hours after another.
 func after(start iam.Instant, hours float64) iam.Instant {

@@ -120,6 +120,9 @@ func (v *voter) openEvaluation(tenants *tenant.Service) (*eval.Service, error) {
 		v.Go(evaluation.Run)
 		v.OnClose(evaluation.Close)
 	}
+	if err == nil && options.RunAge > 0 {
+		v.whileLeading("delete old runs", min(options.RunAge, time.Hour), evaluation.Expire)
+	}
 	return evaluation, err
 }
 

@@ -130,7 +130,7 @@ func (v *voter) addServices() error {
 		Guard: v.Guard, Writer: writer, Keys: v.keys, Fetcher: fetcher, Vault: v.vault, CA: v.ca, Members: v.members, Content: tenants.Tenants.Content, Classes: v.options.CallerClasses,
 	})
 	public := tenants.WithCORS(v.Public)
-	api.RegisterTokens(public, v.Internal, tokens, tenants.Tenants)
+	api.RegisterTokens(public, v.Paced, tokens, tenants.Tenants)
 	tenants.Register(public, v.Internal)
 	v.addConsole(tenants)
 

@@ -9,7 +9,9 @@ from cluster import ROOT
 from corbel_oslo import Refusal, subject
 from corbel_oslo.check import CorbelCheck
 from corbel_oslo.client import read_decision, read_roles
+from corbel_oslo.connection import Reply, _Reader
 from corbel_oslo.document import Value, read_object
+from corbel_oslo.exchange import _read
 from corbel_oslo.target import MAX_ID_BYTES, SYSTEM, Target, parse_header
 
 HEADERS = json.loads((ROOT / "internal/iam/targetheader/testdata/headers.json").read_text())
@@ -98,3 +100,28 @@ def test_any_check_loads_and_prints_as_it_was_written(match: str) -> None:
 @given(st.text())
 def test_a_refusal_prints_as_one_line(detail: str) -> None:
     assert str(Refusal("bad_request", f"{detail}\n")).isprintable()
+
+
+@given(st.binary(max_size=20), st.integers(0, 90), st.integers(0, 90), st.binary(max_size=3))
+def test_a_reply_is_read_whole_however_it_is_split(body: bytes, split: int, at: int, damage: bytes) -> None:
+    sent = b"HTTP/1.1 429 Busy\r\nRetry-After: 7\r\nContent-Length: %d\r\n\r\n%b" % (len(body), body)
+    split %= len(sent)
+    reader = _Reader()
+    assert reader.feed(sent[:split]) is None
+    assert reader.feed(sent[split:]) == Reply(429, b"7", body)
+    damaged = sent[:at] + damage + sent[at:]
+    try:
+        reply = reader.feed(damaged)
+    except ConnectionError:
+        return
+    assert reply is None or reply.body in damaged
+
+
+@given(values | st.sampled_from(["system", "project:web", "domain:a:b", "user:x"]), values)
+def test_an_exchange_gives_its_tokens_scope_or_a_refusal(target: Value, life: Value) -> None:
+    payload = base64.urlsafe_b64encode(json.dumps({"restrictions": {"targets": [target]}}).encode()).decode()
+    try:
+        exchanged, _ = _read({"access_token": f"e30.{payload}.c2ln", "expires_in": life})
+    except Refusal:
+        return
+    assert str(exchanged[1]) == target

@@ -85,7 +85,12 @@ func (o *Operation) decode(request any, parts ...[]byte) error {
 		if jsontext.Value(part).Kind() != '{' {
 			return problem.New(problem.BadRequest, "the request must be a JSON object")
 		}
-		if err := cmp.Or(json.Unmarshal(part, request, json.RejectUnknownMembers(true)), o.outline(part, whole)); err != nil {
+		// Only what fits the request's type is outlined, since anything else could take far more memory.
+		err := json.Unmarshal(part, request, json.RejectUnknownMembers(true))
+		if err == nil {
+			err = o.outline(part, whole)
+		}
+		if err != nil {
 			return problem.New(problem.BadRequest, iam.ExplainJSON(err).Error())
 		}
 	}

@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"log/slog"
 	"net/http"
-	"net/netip"
 	"net/url"
 	"slices"
 	"strings"
@@ -52,7 +51,7 @@ func (s *Server) Register(public, internal route.Mux) {
 			continue
 		}
 		public.Route(o.Route, s.handler(o, func(c *route.Call) (*tenant.Principal, error) {
-			return s.Tenants.OperatorByToken(c.R.Context(), c.R.Header.Get(InternalHeader), Address(c.R))
+			return s.Tenants.OperatorByToken(c.R.Context(), c.R.Header.Get(InternalHeader), route.Address(c.R))
 		}))
 		needs := iam.OpStateRead
 		if o.Writes() {
@@ -66,15 +65,9 @@ func (s *Server) Register(public, internal route.Mux) {
 	s.registerDocs(public)
 }
 
-// Address returns where a request comes from.
-func Address(r *http.Request) netip.Addr {
-	from, _ := netip.ParseAddrPort(r.RemoteAddr) // all that have none count as one
-	return from.Addr()
-}
-
 // credentials returns what a request presents.
 func (s *Server) credentials(r *http.Request) (c tenant.Credentials, err error) {
-	c = tenant.Credentials{Selected: r.Header.Get(WorkspaceHeader), Address: Address(r)}
+	c = tenant.Credentials{Selected: r.Header.Get(WorkspaceHeader), Address: route.Address(r)}
 	if authorization := r.Header.Get("Authorization"); authorization != "" || !s.Dev {
 		c.Bearer, err = route.BearerToken(authorization)
 		return c, err
@@ -89,7 +82,7 @@ func (s *Server) credentials(r *http.Request) (c tenant.Credentials, err error) 
 func fromThisMachine(r *http.Request) bool {
 	origin, err := url.Parse(cmp.Or(r.Header.Get("Origin"), "http://localhost"))
 	proxied := slices.ContainsFunc([]string{"Forwarded", "X-Forwarded-For", "X-Forwarded-Host", "X-Real-Ip", "Via"}, func(name string) bool { return r.Header.Get(name) != "" })
-	return Address(r).IsLoopback() && iam.IsLoopback((&url.URL{Host: r.Host}).Hostname()) && err == nil && iam.IsLoopback(origin.Hostname()) && !proxied
+	return route.Address(r).IsLoopback() && iam.IsLoopback((&url.URL{Host: r.Host}).Hostname()) && err == nil && iam.IsLoopback(origin.Hostname()) && !proxied
 }
 
 func (s *Server) bearer(c *route.Call) (*tenant.Principal, error) {
@@ -101,11 +94,16 @@ func (s *Server) bearer(c *route.Call) (*tenant.Principal, error) {
 }
 
 // explain adds the headers that go with a refusal.
-func (s *Server) explain(w http.ResponseWriter, resource string, err error) error {
+func (s *Server) explain(c *route.Call, resource string, err error) error {
 	if problem.Is(err, problem.Unauthenticated) {
-		w.Header().Set("WWW-Authenticate", fmt.Sprintf("Bearer resource_metadata=%q", s.URL+metadataPath+resource))
+		challenge := fmt.Sprintf("Bearer resource_metadata=%q", s.URL+metadataPath+resource)
+		// RFC 6750: this tells a client to renew its token.
+		if _, absent := c.Bearer(); absent == nil {
+			challenge += `, error="invalid_token"`
+		}
+		c.W.Header().Set("WWW-Authenticate", challenge)
 	} else if problem.Is(err, problem.RateLimited) || problem.Is(err, problem.QueueFull) {
-		w.Header().Set("Retry-After", "1")
+		c.W.Header().Set("Retry-After", "1")
 	}
 	return err
 }
@@ -118,21 +116,23 @@ func (s *Server) handler(o *Operation, authenticate func(*route.Call) (*tenant.P
 		header.Set("Cache-Control", "no-store")
 		by, err := authenticate(c)
 		if err != nil {
-			return s.explain(c.W, "", err)
+			return s.explain(c, "", err)
 		}
 		if by.Workspace != nil {
 			header.Set(WorkspaceHeader, by.Workspace.ID)
 		}
 		// Before the body, so that a stranger learns nothing from how it is refused.
 		if err := o.authorize(s.Services, by); err != nil {
-			return s.explain(c.W, "", err)
+			return s.explain(c, "", err)
 		}
 		parameters, err := o.parameters(c, fields, inQuery)
 		var body []byte
-		if err == nil && o.hasBody() {
+		if err == nil && o.Bulk != nil {
 			var release func()
-			body, release, err = s.Uploads.body(c, by, o.Bulk != nil)
+			body, release, err = s.Uploads.body(c, by, MaxUploadBytes)
 			defer release()
+		} else if err == nil && o.hasBody() {
+			body, err = c.Body()
 		}
 		if err != nil {
 			return err
@@ -142,7 +142,7 @@ func (s *Server) handler(o *Operation, authenticate func(*route.Call) (*tenant.P
 		}
 		reply, err := o.serve(c.R.Context(), s.Services, by, body, parameters)
 		if err != nil {
-			return s.explain(c.W, "", err)
+			return s.explain(c, "", err)
 		}
 		if by.Version.Assignment != nil {
 			c.SetVersion(by.Version)

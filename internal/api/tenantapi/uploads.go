@@ -3,6 +3,7 @@ package tenantapi
 import (
 	"bytes"
 	"context"
+	"io"
 	"net/http"
 	"sync"
 	"time"
@@ -35,15 +36,23 @@ type Uploads struct {
 // NewUploads returns room for a few of the largest.
 func NewUploads() *Uploads { return &Uploads{room: semaphore.NewWeighted(3 * MaxUploadBytes)} }
 
-// Admit waits for room for a request's body, and bounds it. The caller must call release, even after an error.
-func (u *Uploads) Admit(c *route.Call, by *tenant.Principal) (release func(), _ error) {
+// Admit bounds a request's body by limit, and waits for room for it. The caller must call release, even after an error.
+func (u *Uploads) Admit(c *route.Call, by *tenant.Principal, limit int64) (release func(), _ error) {
 	size := c.R.ContentLength
-	switch c.R.Body = http.MaxBytesReader(c.W, c.R.Body, MaxUploadBytes); {
-	case size > MaxUploadBytes:
-		return func() {}, route.BodyError(&http.MaxBytesError{Limit: MaxUploadBytes})
-	case size < 0:
-		size = MaxUploadBytes
-	case size <= freeBytes:
+	if c.R.Body = http.MaxBytesReader(c.W, c.R.Body, limit); size > limit {
+		return func() {}, route.BodyError(&http.MaxBytesError{Limit: limit})
+	}
+	if size < 0 {
+		// Most that do not announce their size are small.
+		start, err := io.ReadAll(io.LimitReader(c.R.Body, freeBytes+1))
+		if err != nil {
+			return func() {}, route.BodyError(err)
+		}
+		if c.R.Body, size = io.NopCloser(io.MultiReader(bytes.NewReader(start), c.R.Body)), int64(len(start)); size > freeBytes {
+			size = limit
+		}
+	}
+	if size <= freeBytes {
 		return func() {}, nil
 	}
 	c.TakeTime()
@@ -84,12 +93,9 @@ func (u *Uploads) take(ctx context.Context, workspace string, size int64) (relea
 	return func() { u.room.Release(size); leave() }, nil
 }
 
-func (u *Uploads) body(c *route.Call, by *tenant.Principal, bulk bool) (body []byte, release func(), err error) {
-	if !bulk {
-		body, err = c.Body()
-		return body, func() {}, err
-	}
-	if release, err = u.Admit(c, by); err != nil {
+// body is Admit, and then reads the body.
+func (u *Uploads) body(c *route.Call, by *tenant.Principal, limit int64) (body []byte, release func(), err error) {
+	if release, err = u.Admit(c, by, limit); err != nil {
 		return nil, release, err
 	}
 	buffer := bytes.NewBuffer(make([]byte, 0, max(0, c.R.ContentLength)+bytes.MinRead))

@@ -59,7 +59,7 @@ func readHeader(r io.Reader) (h header, states io.Reader, _ error) {
 	in := bufio.NewReaderSize(r, 64<<10)
 	line, _ := in.ReadSlice('\n') // whatever is wrong shows next
 	switch {
-	case json.Unmarshal(line, &h) != nil || h.Format == 0:
+	case json.Unmarshal(line, &h) != nil || h.Format < 1:
 		return h, nil, errors.New("this is not a Corbel backup")
 	case h.Format > format || h.Groups < 1 || h.Groups > 2:
 		return h, nil, fmt.Errorf("the backup has format %d, and this release reads formats up to %d: run a newer release", h.Format, format)

@@ -127,7 +127,7 @@ def _read(reply: Mapping[str, object]) -> tuple[Exchanged, int]:
         claims = json.loads(base64.urlsafe_b64decode(str(jwt).split(".")[1] + "=="))
         kind, _, name = claims["restrictions"]["targets"][0].partition(":")
         scope = {"system": SYSTEM, "domain": Target("domain_id", name), "project": Target("project_id", name)}[kind]
-    except (LookupError, TypeError, ValueError):
+    except (AttributeError, LookupError, TypeError, ValueError):
         scope = None
     if not isinstance(jwt, str) or not isinstance(life, int) or scope is None:
         raise Refusal(BAD_REPLY, "the token endpoint gave no scoped token")
