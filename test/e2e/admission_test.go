@@ -8,6 +8,7 @@ import (
 
 	"github.com/corbel-iam/corbel/internal/check"
 	"github.com/corbel-iam/corbel/internal/problem"
+	"github.com/corbel-iam/corbel/internal/publish"
 	"github.com/corbel-iam/corbel/internal/testkit"
 )
 
@@ -71,4 +72,31 @@ func TestACallerOverItsBudgetIsShedUnparsed(t *testing.T) {
 	// A new class applies from the next request.
 	s.apply(callerRecord("/bulk", `"class":"core","targets":["system"]`))
 	s.with(dir).expect("allowed", token, "system", list)
+}
+
+func TestAFloodOfOtherRequestsIsShedWhileCoreAsks(t *testing.T) {
+	t.Parallel()
+	s, issuer := example(t, "--class-share", "integration=25", "--public-share", "1", "--internal-token", internalToken)
+	s.apply(callerRecord("/partner/*", `"targets":["system"]`))
+	nova, partner, token, tenant := s.as("/service/nova"), s.as("/partner/reports"), issuer.Token(sub("ada")), s.tenantKey("initech")
+	for name, send := range map[string]func() reply{
+		"introspection":     func() reply { return partner.postForm(publish.IntrospectPath, formOf("token", token)) },
+		"the catalog":       func() reply { return partner.do(get, publish.CatalogPath, "") },
+		"the feed":          func() reply { return partner.do(get, publish.FeedPath, "") },
+		"a service's token": func() reply { return partner.postForm(publish.TokenPath, exchangeOf(token)) },
+		"a user's token":    func() reply { return s.outside().postForm(publish.TokenPath, exchangeOf(token)) },
+		"/authorize":        func() reply { return tenant.send("POST /authorize", `{"operations":["a:b"]}`) },
+	} {
+		var last reply
+		testkit.Eventually(t, name+" is shed", func() bool {
+			same(t, "core's own introspection", nova.postForm(publish.IntrospectPath, formOf("token", token)).status, http.StatusOK)
+			last = send()
+			return last.status != http.StatusOK
+		})
+		expectShed(t, last)
+	}
+	s.outside().ok(get, "/readyz", "")
+	contains(t, nova.ok(get, "/metrics", "").body,
+		`corbel_shed_total{caller="spiffe://corbel.local/partner/reports",class="integration",limit="share",trust_domain="corbel.local"} 4`,
+		`corbel_shed_total{caller="other",class="public",limit="share",trust_domain=""} 2`)
 }

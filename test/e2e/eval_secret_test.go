@@ -2,6 +2,7 @@ package e2e
 
 import (
 	"encoding/base64"
+	"errors"
 	"fmt"
 	"io/fs"
 	"net/http"
@@ -136,4 +137,17 @@ func TestAClustersCredentialGoesToItsAddressAndIntoNoJob(t *testing.T) {
 	}
 	contains(t, bodies.String(), "the-agents-image")
 	lacks(t, "the job or the error", bodies.String()+run.Error, token)
+}
+
+func TestALocalJobDoesNotSeeTheConfigFile(t *testing.T) {
+	t.Parallel()
+	need(t, "bwrap")
+	// A job may run as nobody, who must be able to reach the folder.
+	shown := t.TempDir()
+	testkit.OK(t, errors.Join(os.Chmod(filepath.Dir(shown), 0o755), os.Chmod(shown, 0o755)))
+	config := filepath.Join(shown, "corbel.yaml")
+	testkit.OK(t, errors.Join(os.WriteFile(config, []byte("internal-token: "+internalToken), 0o644), os.WriteFile(filepath.Join(shown, "notes"), []byte("shown"), 0o644)))
+	acme := serve(t, "--config", config, "--sandbox-folders", shown).tenantKey("acme")
+	acme.registers("harnesses", "reader", commands("cat {{task}}/*; true"))
+	same(t, "what it read", *acme.runs("reader", onTask(shown)).Output, "shown")
 }

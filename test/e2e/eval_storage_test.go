@@ -3,6 +3,8 @@ package e2e
 import (
 	"database/sql"
 	"fmt"
+	"net/http"
+	"path"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -104,5 +106,41 @@ func TestDeletingAWorkspaceEndsAndErasesItsEvaluation(t *testing.T) {
 			same(t, "its heir's "+path, strings.TrimSpace(heir.ok("GET "+path, "").body), "[]")
 		}
 		heir.refused(problem.NotFound, "GET /datasets/d", "")
+	})
+}
+
+func TestOldRunsAreDeletedOnlyWhenAsked(t *testing.T) {
+	t.Parallel()
+	onSQLiteAndPostgres(t, func(t *testing.T, database []string) {
+		s, harness := serveTenants(t, append(database, toMocks)...), newTurnstile(t)
+		acme := s.tenantKey("acme")
+		acme.registers("harnesses", "echo", echoes)
+		acme.registers("harnesses", "slow", postsTo(harness.URL))
+		acme.registers("datasets", "d", numberedCases("c", 2))
+		run, card := acme.runs("echo", onTask("t")).ID, acme.scores("echo", "d").ID
+		unfinished := acme.queues("/scorecards", "slow", using("dataset", "d"))
+		harness.holds("c0", "c1")
+		harness.lets("c0")
+		compare := "GET /scorecards/" + card + "/compare/" + path.Base(unfinished)
+		acme.ok(compare, "")
+		testkit.Eventually(t, "a comparison follows its scorecard", func() bool { return answer[eval.Comparison](acme, compare, "").Counts[eval.Unchanged] == 1 })
+		acme.ok("GET /runs/"+run, "")
+
+		s.stop()
+		s.command = append(s.command, "--run-age", "1ms")
+		s.restart()
+		for _, old := range []string{"GET /runs/" + run, "GET /scorecards/" + card} {
+			testkit.Eventually(t, old+" is gone", func() bool { return acme.send(old, "").status == http.StatusNotFound })
+		}
+		same(t, "the results of the unfinished one", len(allPages[eval.CaseResult](acme, unfinished+"/cases")), 1)
+		driver, address := "sqlite", filepath.Join(s.dir, "content.db")
+		if database != nil {
+			driver, address = "pgx", database[1]
+		}
+		db := testkit.Must(sql.Open(driver, address))
+		defer db.Close()
+		var results int
+		testkit.OK(t, db.QueryRowContext(t.Context(), `SELECT count(*) FROM corbel_results`).Scan(&results))
+		same(t, "all results", results, 1)
 	})
 }

@@ -64,9 +64,12 @@ func TestARealMCPClientManagesAWorkspace(t *testing.T) {
 		t.Error("a client with no credential connected")
 	}
 	contains(t, s.anonymous().rpc("tools/list", "{}").header.Get("WWW-Authenticate"), "/.well-known/oauth-protected-resource/mcp")
+	lacks(t, "the challenge for no token", s.anonymous().rpc("ping", "{}").header.Get("WWW-Authenticate"), "error=")
+	contains(t, s.holderOf("spent").rpc("ping", "{}").header.Get("WWW-Authenticate"), `error="invalid_token"`)
 	ben := s.person("ben")
 	ana, guest := testkit.Must(s.person("ana").connect()), testkit.Must(ben.connect())
 
+	same(t, "the tools may change", ana.InitializeResult().Capabilities.Tools.ListChanged, false)
 	var tools []string
 	for tool, err := range ana.Tools(t.Context(), nil) {
 		testkit.OK(t, err)

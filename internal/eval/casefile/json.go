@@ -18,6 +18,29 @@ import (
 // maxFields bounds the different field names in a file.
 const maxFields = 1000
 
+var errFields = fmt.Errorf("the objects have more than %d different fields", maxFields)
+
+// readObject reads the object that dec is at, and stops at maxFields.
+func readObject(dec *jsontext.Decoder) (map[string]jsontext.Value, error) {
+	object := make(map[string]jsontext.Value)
+	_, err := dec.ReadToken()
+	for err == nil && dec.PeekKind() != '}' {
+		if len(object) == maxFields {
+			return nil, errFields
+		}
+		var name string
+		var value jsontext.Value
+		if err = json.UnmarshalDecode(dec, &name); err == nil {
+			value, err = dec.ReadValue()
+		}
+		object[name] = value.Clone()
+	}
+	if err == nil {
+		_, err = dec.ReadToken()
+	}
+	return object, err
+}
+
 // eachObject calls visit with each object in a run of objects, or of arrays of them, and with its line.
 func eachObject(text []byte, visit func(line int, object map[string]jsontext.Value) error) error {
 	dec, line, counted := jsontext.NewDecoder(bytes.NewBuffer(text)), 1, 0
@@ -33,7 +56,7 @@ func eachObject(text []byte, visit func(line int, object map[string]jsontext.Val
 		case kind != '{' && kind != 0:
 			return fmt.Errorf(`line %d: a case is an object, such as {"task":"...","expected":"..."}`, line)
 		default:
-			if err = json.UnmarshalDecode(dec, &object); err == nil {
+			if object, err = readObject(dec); err == nil {
 				err = visit(line, object)
 			}
 		}
@@ -51,7 +74,7 @@ func readJSON(f *File, text []byte, asked Columns) error {
 	err := eachObject(text, func(_ int, object map[string]jsontext.Value) error {
 		for name := range object {
 			if names[name] = true; len(names) > maxFields {
-				return fmt.Errorf("the objects have more than %d different fields", maxFields)
+				return errFields
 			}
 		}
 		return nil

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"regexp"
-	"regexp/syntax"
 	"slices"
 	"strings"
 
@@ -71,30 +70,9 @@ func (g *Grader) Check() error {
 	return unused(g.Kind, map[string]bool{"grader.command": g.Command != "", "grader.image": g.Image != "", "grader.ignoreCase": g.IgnoreCase && g.Kind == JSONEqual})
 }
 
-const maxPatternBytes = 2048
-
-// Pattern returns the regular expression that a case's expected value stands for.
-func (g *Grader) Pattern(expected string) string {
-	if g.IgnoreCase {
-		return "(?i)" + expected
-	}
-	return expected
-}
-
-// checkPattern only parses, since compiling writes out each repetition.
-func (g *Grader) checkPattern(expected string) error {
-	if len(expected) > maxPatternBytes {
-		return fmt.Errorf("expected is a regular expression of over %d bytes", maxPatternBytes)
-	}
-	if _, err := syntax.Parse(g.Pattern(expected), syntax.Perl); err != nil {
-		return fmt.Errorf("expected: %w", err)
-	}
-	return nil
-}
-
 // Check implements Spec.
 func (d Dataset) Check() error {
-	if err := cmp.Or(d.check(), d.Grader.Check()); err != nil {
+	if err := cmp.Or(d.check(), d.Grader.Check(), d.checkClasses()); err != nil {
 		return err
 	}
 	if len(d.Cases) == 0 || len(d.Cases) > MaxCases {
@@ -134,7 +112,7 @@ func (c Case) Check(fallback *Grader) (err error) {
 		return fmt.Errorf("images must be up to %d https: URLs, or base64 data: URLs of PNG, JPEG, GIF or WebP", maxCaseImages)
 	case c.Expected == nil:
 	case grader.Kind == Regex:
-		err = grader.checkPattern(*c.Expected)
+		err = checkPattern(*c.Expected)
 	case grader.Kind == JSONEqual && !jsontext.Value(*c.Expected).IsValid():
 		err = errors.New("expected is not JSON, as its grader needs")
 	case grader.Kind == Contains && strings.TrimSpace(*c.Expected) == "":

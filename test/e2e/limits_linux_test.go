@@ -1,0 +1,92 @@
+package e2e
+
+import (
+	"cmp"
+	"flag"
+	"fmt"
+	"net/http"
+	"os"
+	"runtime/debug"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/prometheus/procfs"
+	"golang.org/x/sys/unix"
+
+	"github.com/corbel-iam/corbel/internal/testkit"
+)
+
+var costlyLimits = flag.Bool("limits.costly", false, "also try the limits that take long or much memory, each on a server of its own")
+
+const (
+	// memoryCap is the most that the kernel lets a server under trial allocate.
+	memoryCap = 2 << 30
+	// plainMiB is how far a row may raise a server's memory, unless it says otherwise.
+	plainMiB = 100
+	// plainSeconds is the processor time that a row may take, unless it is costly.
+	plainSeconds, costlySeconds = 10, 120
+)
+
+// raced reports whether the race detector is on. Its own memory and time are many times the program's.
+func raced() bool {
+	info, _ := debug.ReadBuildInfo()
+	return slices.Contains(info.Settings, debug.BuildSetting{Key: "-race", Value: "true"})
+}
+
+// capped starts a server under memoryCap.
+func capped(t *testing.T) limited {
+	s, issuer := example(t, toMocks, "--internal-token", internalToken)
+	if !raced() {
+		testkit.OK(t, unix.Prlimit(s.cmd.Process.Pid, unix.RLIMIT_DATA, &unix.Rlimit{Cur: memoryCap, Max: memoryCap}, nil))
+	}
+	l := limited{server: s, issuer: issuer, ada: issuer.Token(sub("ada")), nova: s.as("/service/nova"), tenant: s.tenantKey("initech")}
+	l.tenant.registers("harnesses", "echo", echoes)
+	return l
+}
+
+// spends returns how far do raises the server's resident memory at its peak, and the processor time that it takes.
+func (l limited) spends(do func()) (mib int, seconds float64) {
+	proc := testkit.Must(procfs.NewProc(l.cmd.Process.Pid))
+	testkit.OK(l.t, os.WriteFile(fmt.Sprintf("/proc/%d/clear_refs", proc.PID), []byte("5"), 0)) // resets the peak
+	before, began := testkit.Must(proc.NewStatus()).VmRSS, testkit.Must(proc.Stat()).CPUTime()
+	do()
+	return int(max(before, testkit.Must(proc.NewStatus()).VmHWM)-before) >> 20, testkit.Must(proc.Stat()).CPUTime() - began
+}
+
+func TestEachStatedLimit(t *testing.T) {
+	t.Parallel()
+	shared := capped(t)
+	for _, row := range limitRows {
+		if row.costly && !*costlyLimits {
+			continue
+		}
+		t.Run(row.name, func(t *testing.T) {
+			l, allowed := shared.within(t), float64(plainSeconds)
+			if row.costly {
+				l, allowed = capped(t), costlySeconds
+			}
+			try := func(what string, size int, check func(reply)) {
+				mib, seconds := l.spends(func() { check(row.send(l, size)) })
+				t.Logf("%s, at %d: %d MiB, %.2f s", what, size, mib, seconds)
+				if !raced() && (mib > cmp.Or(row.mib, plainMiB) || seconds > allowed) {
+					t.Errorf("that is more than %d MiB, or %.0f s", cmp.Or(row.mib, plainMiB), allowed)
+				}
+			}
+			// Far past it comes first, while no earlier garbage could hide what it takes.
+			for _, size := range row.past {
+				try("past it", size, func(r reply) {
+					if r.status < http.StatusBadRequest || r.status >= http.StatusInternalServerError || !strings.Contains(r.body, row.says) {
+						t.Errorf("at %d: got %d %.400s, want a refusal with %q", size, r.status, r.body, row.says)
+					}
+				})
+			}
+			try("inside it", row.inside, func(r reply) {
+				if r.status >= http.StatusMultipleChoices {
+					t.Errorf("at %d: got %d %.400s", row.inside, r.status, r.body)
+				}
+			})
+			l.nova.expect("allowed", l.ada, "system", list)
+		})
+	}
+}
