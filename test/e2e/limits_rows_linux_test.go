@@ -174,10 +174,10 @@ var limitRows = []limitRow{
 	}},
 
 	// docs/runtimes.md
-	{name: "a command", costly: true, inside: 64 << 10, past: []int{64<<10 + 16}, says: "65536", send: func(l limited, n int) reply {
+	{name: "a command", costly: true, inside: 64 << 10, past: []int{64<<10 + 16}, says: "64 KiB", send: func(l limited, n int) reply {
 		return l.validates(counted(`{"id":"%d","task":"t","grader":{"kind":"command","command":"`+strings.Repeat("echo {{output}};", n/16)+`"}}`, ",", 16))
 	}},
-	{name: "nesting in a command", costly: true, mib: 300, inside: 20_000, past: []int{mebibyte}, says: "65536", send: func(l limited, n int) reply {
-		return l.validates(`{"id":"a","task":"t","grader":{"kind":"command","command":"` + strings.Repeat("$(", n) + " x {{task}}" + strings.Repeat(")", n) + `"}}`)
+	{name: "nesting in a command", inside: 200, past: []int{20_000}, says: "200 deep", send: func(l limited, n int) reply {
+		return l.validates(`{"id":"a","task":"t","grader":{"kind":"command","command":"` + strings.Repeat("$(", n) + " x {{task}} " + filler(2000) + strings.Repeat(")", n) + `"}}`)
 	}},
 }

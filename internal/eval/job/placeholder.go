@@ -8,8 +8,6 @@ import (
 	"slices"
 	"strconv"
 	"strings"
-
-	"mvdan.cc/sh/v3/syntax"
 )
 
 const namePattern = `[A-Za-z][A-Za-z0-9_.-]*`
@@ -50,7 +48,9 @@ func bind(line string, names []string) (bound string, used []string, err error) 
 		}
 	}
 	file, err := parse(marked)
-	if err != nil {
+	if errors.Is(err, errTooDeep) {
+		return "", nil, err
+	} else if err != nil {
 		return "", nil, whyMalformed(line)
 	}
 	places := marks.locate(file)
@@ -74,10 +74,6 @@ func unknownPlaceholder(name string, names []string) error {
 		return fmt.Errorf("unknown placeholder {{%s}}: this command takes none", name)
 	}
 	return fmt.Errorf("unknown placeholder {{%s}}: this command takes {{%s}}", name, strings.Join(names, "}}, {{"))
-}
-
-func parse(line string) (*syntax.File, error) {
-	return syntax.NewParser(syntax.Variant(syntax.LangPOSIX), syntax.KeepComments(true)).Parse(strings.NewReader(line), "")
 }
 
 // whyMalformed tells a fault in the line itself, at its own column, from a placeholder that is out of place.
