@@ -20,7 +20,7 @@ const (
 
 	// grace is how long after its timeout a job has to report, before it is ended without a report.
 	grace = 30 * time.Second
-	// patience is how long a cluster may fail to answer about a job, and flush how long its log may lag.
+	// patience is how long a cluster may fail to answer about a job, and flush how long its log may lack the start of a report.
 	patience = 30 * time.Second
 	flush    = 5 * time.Second
 	// settle is how long a cancelled job's submission may go on, so that its removal comes after it.
@@ -157,7 +157,8 @@ func (r *Runtime) ending(ctx context.Context, status Status) (job.Ending, error)
 	if status.Stopped != "" {
 		limit = flush // its ending is known without the log
 	}
-	end, err := retry(ctx, flush, func() (job.Ending, error) {
+	began := time.Now()
+	end, err := retry(ctx, patience, func() (job.Ending, error) {
 		printed, err := retry(ctx, limit, func() (string, error) { return r.Cluster.Printed(ctx, status.Instance) })
 		end, whole := parseReport(printed)
 		switch {
@@ -169,8 +170,13 @@ func (r *Runtime) ending(ctx context.Context, status Status) (job.Ending, error)
 			return end, fmt.Errorf("the cluster did not give the job's log: %w", err)
 		}
 		// A part of a report is the job's own output in another form, which nobody could mask.
-		printed, _, _ = strings.Cut(printed, reportMark)
-		return end, fmt.Errorf("the job ended without a report (%s): %s", status.Cause, cmp.Or(strings.TrimSpace(printed), "its log is empty or cut short"))
+		printed, _, begun := strings.Cut(printed, reportMark)
+		err = fmt.Errorf("the job ended without a report (%s): %s", status.Cause, cmp.Or(strings.TrimSpace(printed), "its log is empty or cut short"))
+		// A busy node may take long to write out the rest of one.
+		if !begun && time.Since(began) > flush {
+			err = backoff.Permanent(err)
+		}
+		return end, err
 	})
 	end.Stopped = status.Stopped
 	return end, err

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"os/exec"
+	"slices"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -66,6 +67,7 @@ func TestAClusterThatGoesWrong(t *testing.T) {
 		"a long outage":       {scripted{statuses: []*Status{running, nil}}, "the cluster did not say how the job is: no leader"},
 		"a log that lags":     {scripted{statuses: []*Status{ended}, logs: []string{"", report[:30], report[:33], report}}, "hi"},
 		"a log that is away":  {scripted{statuses: []*Status{ended}, logs: []string{report}, logOutage: 22}, "hi"},
+		"a log that is slow":  {scripted{statuses: []*Status{ended}, logs: append(slices.Repeat([]string{report[:30]}, 22), report)}, "hi"},
 		"a log that is cut":   {scripted{statuses: []*Status{ended}, logs: []string{report[:30]}}, "the job ended without a report (exit status 9): its log is empty or cut short"},
 		"a bare image":        {scripted{statuses: []*Status{ended}, logs: []string{string(withoutPrograms)}}, "the job ended without a report (exit status 9): the image has no base64"},
 		"a job that is stuck": {scripted{statuses: []*Status{running}}, "the job timed out after 1m0s"},
