@@ -49,10 +49,14 @@ func filler(n int) string { return strings.Repeat("x", n) }
 // padded adds spaces to JSON, up to a size.
 func padded(text string, size int) string { return text + strings.Repeat(" ", size-len(text)) }
 
-// A server may refuse a large body unread, and hang up. With Expect, the client waits to hear that.
 func (l limited) upload(request, body string) reply {
+	return l.stream(request, strings.NewReader(body))
+}
+
+// stream asks before it sends, since a server may refuse a large body unread, and hang up.
+func (l limited) stream(request string, body io.Reader) reply {
 	method, path, _ := strings.Cut(request, " ")
-	req := testkit.Must(http.NewRequestWithContext(l.t.Context(), method, "http://"+l.public+path, strings.NewReader(body)))
+	req := testkit.Must(http.NewRequestWithContext(l.t.Context(), method, "http://"+l.public+path, body))
 	req.Header = l.tenant.with("Expect", "100-continue").with("Content-Type", "application/json").with("Accept", "application/json, text/event-stream").header
 	return replyTo(l.t, &http.Transport{DisableKeepAlives: true, ExpectContinueTimeout: time.Minute}, req)
 }

@@ -2,6 +2,7 @@ package e2e
 
 import (
 	"fmt"
+	"io"
 	"slices"
 	"strings"
 
@@ -100,6 +101,9 @@ var limitRows = []limitRow{
 	}},
 	{name: "an MCP request", inside: 4 * mebibyte, past: []int{4*mebibyte + 1}, says: "4194304", send: func(l limited, n int) reply {
 		return l.upload("POST /mcp", padded(`{"jsonrpc":"2.0","id":1,"method":"ping"}`, n))
+	}},
+	{name: "one that does not announce its size", inside: 4 * mebibyte, past: []int{4*mebibyte + 1}, says: "4194304", send: func(l limited, n int) reply {
+		return l.stream("POST /mcp", io.MultiReader(strings.NewReader(padded(`{"jsonrpc":"2.0",`, n-23)), strings.NewReader(`"id":1,"method":"ping"}`)))
 	}},
 	{name: "an MCP batch", inside: 16, past: []int{50_000, 17}, says: "16 messages", send: func(l limited, n int) reply {
 		return l.upload("POST /mcp", "["+counted(`{"jsonrpc":"2.0","id":%d,"method":"tools/list"}`, ",", n)+"]")
