@@ -74,3 +74,23 @@ func TestAFollowerKeepsUp(t *testing.T) {
 	follower.awaitLine("the mirror is current again")
 	contains(t, s.run("", "export"), `"name":"Ann"`)
 }
+
+func TestCorbelsOwnAPIsRefuseTheUserOfAStaleMirror(t *testing.T) {
+	t.Parallel()
+	s := serve(t, "--max-staleness", "1h")
+	asOf := func(at time.Time) string {
+		return `{"kind":"mirror","id":"keystone","as_of":"` + at.UTC().Format(time.RFC3339) + `"}`
+	}
+	s.apply(`{"kind":"store","id":"keystone"}{"kind":"domain","id":"north"}{"kind":"user","id":"ann","domain_id":"north"}
+		{"kind":"route","domain_id":"north","identity":"raft","projects":"raft","assignments":"raft","mirrored":true}
+		{"kind":"role","id":"auditor","name":"auditor","permissions":["corbel:state:read"]}
+		{"kind":"grant","actor":"user:ann","role_id":"auditor","target":"system"}
+		{"kind":"caller","spiffe_id":"spiffe://corbel.local/as-ann","user_id":"ann"}`, asOf(time.Now()))
+	operator, bearer := s.as("/as-ann"), s.holderOf(s.trust().Token(`{"sub":"ann"}`))
+	operator.ok(get, "/v4/export", "")
+	bearer.ok("GET /me", "")
+
+	s.apply(asOf(time.Now().Add(-2 * time.Hour)))
+	operator.refused(get, "/v4/export", "", 503, problem.Stale)
+	bearer.refused(problem.Stale, "GET /me", "")
+}
