@@ -6,11 +6,11 @@ package clock
 
 import (
 	"context"
+	"fmt"
 	"log/slog"
 	"os"
 	"path/filepath"
 	"slices"
-	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -23,12 +23,13 @@ import (
 const (
 	// tolerance is how far apart two clocks may be, and still agree.
 	tolerance = 30 * time.Second
-	// probation is how long a step forward must last before anything is deleted by it.
+	// probation is how long the node must run with a step forward before anything is deleted by it.
 	probation = 24 * time.Hour
 	// memory is how long a voter's word counts.
 	memory       = 5 * time.Minute
 	saveInterval = 10 * time.Second
-	stamp        = "1 "
+	// saved is the file: its version, and then settled, pending and served, in seconds.
+	saved = "1 %d %d %d\n"
 )
 
 // Watch compares the wall clock with its own past, and with the voters' clocks.
@@ -47,10 +48,11 @@ type knowledge struct {
 	// settled follows the wall clock, but no faster than the monotonic one, and
 	// not backward. It was last moved at movedAt.
 	settled, movedAt time.Time
-	// offset is the wall clock's, which has not stepped since steadyAt.
-	offset   time.Duration
-	steadyAt time.Time
-	voters   []reading
+	// pending does the same from a later reading of the wall clock, which has stood while the node
+	// ran for served. Both outlast a restart, or a node that is stopped each night would never catch up.
+	pending time.Time
+	served  time.Duration
+	voters  []reading
 }
 
 // reading is what another voter's clock showed.
@@ -65,11 +67,11 @@ type reading struct {
 func Open(file string, voter bool) *Watch {
 	w := &Watch{file: file, voter: voter, start: time.Now()}
 	text, _ := os.ReadFile(file)
-	settled, err := time.Parse(time.RFC3339, strings.TrimPrefix(strings.TrimSpace(string(text)), stamp))
-	if err != nil {
-		settled = w.start.Round(0)
+	var settled, pending, served int64
+	if _, err := fmt.Sscanf(string(text), saved, &settled, &pending, &served); err != nil {
+		settled, pending, served = w.start.Unix(), w.start.Unix(), 0
 	}
-	w.known.Store(&knowledge{settled: settled, movedAt: w.start, steadyAt: w.start})
+	w.known.Store(&knowledge{settled: time.Unix(settled, 0), movedAt: w.start, pending: time.Unix(pending, 0), served: time.Duration(served) * time.Second})
 	return w
 }
 
@@ -137,7 +139,7 @@ func (w *Watch) Check(now time.Time) error {
 		return nil
 	}
 	switch step := now.Sub(k.settled); {
-	case margin < 0 || ahead > 0 && step > tolerance: // in a tie, the one that stepped gives way
+	case margin < 0 || ahead != 0 && step > tolerance: // in a tie, one that has stepped or been down gives way
 		way := "ahead of"
 		if ahead < 0 {
 			way = "behind"
@@ -150,7 +152,7 @@ func (w *Watch) Check(now time.Time) error {
 }
 
 // Settled returns a time that has surely passed, for deleting what has expired.
-// It trails the clock for a day after a step forward, or after the node was down.
+// It trails the clock for a day or two after a step forward, or after the node was down.
 func (w *Watch) Settled() time.Time {
 	now := time.Now()
 	if settled := w.known.Load().settled; settled.Before(now) {
@@ -162,13 +164,21 @@ func (w *Watch) Settled() time.Time {
 func (w *Watch) advance(now time.Time) {
 	w.change(func(k *knowledge) {
 		k.voters = slices.DeleteFunc(k.voters, func(r reading) bool { return now.Sub(r.heardAt) > memory })
-		if offset := w.offset(now, now); (offset - k.offset).Abs() > tolerance {
-			k.offset, k.steadyAt = offset, now
-		}
 		margin, _ := w.poll(k, now)
-		switch wall, reach := now.Round(0), k.settled.Add(now.Sub(k.movedAt)); {
+		wall, ran := now.Round(0), now.Sub(k.movedAt)
+		reach := k.settled.Add(ran)
+		k.pending, k.served = k.pending.Add(ran), k.served+ran
+		refuted := margin < 0 || k.pending.Sub(wall) > tolerance
+		if !refuted && k.served > probation && k.pending.After(reach) {
+			reach = k.pending
+		}
+		// A step cuts short the probation of mere drift, but waits for that of another step.
+		if refuted || !k.pending.After(reach) || k.pending.Sub(reach) < tolerance && wall.Sub(k.pending) > tolerance {
+			k.pending, k.served = wall, 0
+		}
+		switch {
 		case wall.Before(k.settled) && margin <= 0: // it waits for the clock
-		case !wall.After(reach) || now.Sub(k.steadyAt) > probation && margin >= 0:
+		case wall.Before(reach):
 			k.settled = wall
 		default:
 			k.settled = reach
@@ -197,10 +207,16 @@ func (w *Watch) Run(ctx context.Context, log *slog.Logger) {
 	}
 }
 
+func (w *Watch) save() error {
+	k := w.known.Load()
+	text := fmt.Appendf(nil, saved, k.settled.Unix(), k.pending.Unix(), k.served/time.Second)
+	return renameio.WriteFile(w.file, text, 0o600, renameio.WithTempDir(filepath.Dir(w.file)))
+}
+
 func (w *Watch) keepSaved(ctx context.Context) {
 	for ticks, last := time.Tick(saveInterval), false; ; {
 		// If this fails the file says less than it could, which errs the safe way.
-		_ = renameio.WriteFile(w.file, []byte(stamp+w.known.Load().settled.UTC().Format(time.RFC3339)+"\n"), 0o600, renameio.WithTempDir(filepath.Dir(w.file)))
+		_ = w.save()
 		if last {
 			return
 		}

@@ -16,12 +16,12 @@ var (
 	deleteRecord  = content.Scoped(`DELETE FROM corbel_runs WHERE tenant = $1 AND kind = $2 AND id = $3`)
 )
 
-// Expire deletes the runs and scorecards that finished more than RunAge ago. It is the leader's chore.
-func (s *Service) Expire(ctx context.Context) error {
+// Expire deletes the runs and scorecards that finished more than RunAge before settled. It is the leader's chore.
+func (s *Service) Expire(ctx context.Context, settled time.Time) error {
 	if !s.content.Shared() || s.content.Unused() {
 		return nil
 	}
-	for before := iam.InstantOf(time.Now().Add(-s.options.RunAge)); ; {
+	for before := iam.InstantOf(settled.Add(-s.options.RunAge)); ; {
 		runs, err := s.content.RunsFinished(ctx, before, expireBatch)
 		for i := 0; i < len(runs) && err == nil; i++ {
 			err = s.expire(ctx, runs[i])

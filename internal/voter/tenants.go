@@ -121,7 +121,9 @@ func (v *voter) openEvaluation(tenants *tenant.Service) (*eval.Service, error) {
 		v.OnClose(evaluation.Close)
 	}
 	if err == nil && options.RunAge > 0 {
-		v.whileLeading("delete old runs", min(options.RunAge, time.Hour), evaluation.Expire)
+		v.whileLeading("delete old runs", min(options.RunAge, time.Hour), func(ctx context.Context) error {
+			return evaluation.Expire(ctx, v.Clock.Settled())
+		})
 	}
 	return evaluation, err
 }

@@ -148,8 +148,9 @@ func (v *voter) addServices() error {
 	v.addConsole(tenants)
 
 	v.whileLeading("look after the signing keys", time.Minute, func(ctx context.Context) error {
-		if time.Since(v.Clock.Settled()) > 24*time.Hour {
-			return nil // a key dated by a clock that is far ahead would hold up every later rotation
+		// A key dated by a clock that is far ahead would hold up every later rotation.
+		if time.Since(v.Clock.Settled()) > 30*24*time.Hour {
+			return errors.New("the clock has moved on by over 30 days, so this waits for a day or two")
 		}
 		return v.keys.Upkeep(ctx)
 	})
