@@ -8,6 +8,8 @@ import (
 	"net/url"
 	"time"
 
+	"github.com/cenkalti/backoff/v5"
+
 	"github.com/corbel-iam/corbel/internal/api/tenantapi"
 	"github.com/corbel-iam/corbel/internal/eval"
 	"github.com/corbel-iam/corbel/internal/problem"
@@ -41,19 +43,20 @@ func Await[Out any](ctx context.Context, c *Client, get tenantapi.Op[tenant.Ref,
 	// A server that restarts goes on with the work, so the wait does too.
 	const patience = 2 * time.Minute
 	answered := time.Now()
-	for pause := 10 * time.Millisecond; ; pause = min(time.Second, pause*3/2) {
+	pace := &backoff.ExponentialBackOff{InitialInterval: 10 * time.Millisecond, Multiplier: 1.5, MaxInterval: time.Second}
+	return backoff.Retry(ctx, func() (Out, error) {
 		state, err := Perform(ctx, c, get, tenant.Ref{ID: id})
-		refusal, refused := errors.AsType[*problem.Problem](err)
-		if err == nil {
+		if err == nil && seen(state).Finished() {
+			return state, nil
+		} else if err == nil {
 			answered = time.Now()
+			return state, errUnfinished
 		}
-		if err == nil && seen(state).Finished() || refused && !refusal.Retryable || time.Since(answered) > patience {
-			return state, err
+		if refusal, refused := errors.AsType[*problem.Problem](err); refused && !refusal.Retryable || time.Since(answered) > patience {
+			err = backoff.Permanent(err)
 		}
-		select {
-		case <-ctx.Done():
-			return state, ctx.Err()
-		case <-time.After(pause):
-		}
-	}
+		return state, err
+	}, backoff.WithBackOff(pace), backoff.WithMaxElapsedTime(0))
 }
+
+var errUnfinished = errors.New("it has not finished")

@@ -90,7 +90,7 @@ var ErrEnded = problem.New(problem.Unauthenticated, "the credential has been rev
 func Evaluate(g decide.Graph, subject decide.Subject, use func(*decide.Evaluator) error) error {
 	e, _ := evaluators.Get().(*decide.Evaluator)
 	defer evaluators.Put(e)
-	e.Begin(g, subject, nil, iam.InstantOf(time.Now()))
+	e.Begin(g, subject, nil, iam.Now())
 	return use(e)
 }
 

@@ -10,7 +10,6 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
-	"time"
 
 	"al.essio.dev/pkg/shellescape"
 	"github.com/go-json-experiment/json"
@@ -90,7 +89,7 @@ func (t *tour) showDecisions(ctx context.Context) {
 	t.ask(ctx, "milo", "project:web-staging", "compute:servers:delete")
 
 	t.say("\nMara's laptop is stolen, so her tokens are revoked:\n")
-	t.write(ctx, iam.Change{Record: &iam.Revocation{UserID: "mara", IssuedBefore: iam.InstantOf(time.Now())}})
+	t.write(ctx, iam.Change{Record: &iam.Revocation{UserID: "mara", IssuedBefore: iam.Now()}})
 	t.ask(ctx, "mara", "project:billing", "compute:quotas:update")
 }
 

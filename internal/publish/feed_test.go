@@ -20,7 +20,7 @@ func sweptFeed(t testing.TB) *store.Snapshot {
 	var ops []store.Op
 	var keys []string
 	for _, jti := range []string{"a", "b", "c"} {
-		r := &iam.Revocation{JTI: jti, ExpiresAt: iam.InstantOf(time.Now())}
+		r := &iam.Revocation{JTI: jti, ExpiresAt: iam.Now()}
 		ops, keys = append(ops, store.Op{Key: schema.Key(r), Value: testkit.Must(schema.Value(r))}), append(keys, schema.Key(r))
 	}
 	testkit.OK(t, st.Read(func(empty *store.Snapshot) error {

@@ -25,6 +25,6 @@ func (s *Server) openCertificate() error {
 		GetCertificate: func(*tls.ClientHelloInfo) (*tls.Certificate, error) { return current.Load(), nil },
 		NextProtos:     protocols, MinVersion: tls.VersionTLS12,
 	}
-	s.keep("this node keeps the certificate it has", certificateInterval, func(context.Context) error { return load() })
+	s.Keep("this node keeps the certificate it has", certificateInterval, func(context.Context) error { return load() })
 	return load()
 }

@@ -124,7 +124,7 @@ func (s *Server) watchWorkload(ctx context.Context, role svid.Role, wait bool) (
 // keepIdentity follows the SVID's source and, on the built-in CA, the
 // replicated bundle; and calls renew when that is due.
 func (s *Server) keepIdentity(renew func(context.Context) error) {
-	s.keep("this node keeps the SVID it has", identityInterval, func(ctx context.Context) error {
+	s.Keep("this node keeps the SVID it has", identityInterval, func(ctx context.Context) error {
 		return errors.Join(s.adoptGiven(), s.followCA(ctx, renew), s.identityReady())
 	})
 }

@@ -273,8 +273,8 @@ func (s *Server) Ready() error { return cmp.Or(s.identityReady(), s.checks.Ready
 // the server stops.
 func (s *Server) Go(job func(context.Context) error) { s.jobs = append(s.jobs, job) }
 
-// keep adds a job that is done again and again. Each new reason for its failure is logged once.
-func (s *Server) keep(warning string, every time.Duration, do func(context.Context) error) {
+// Keep adds a job that is done again and again. Each new reason for its failure is logged once.
+func (s *Server) Keep(warning string, every time.Duration, do func(context.Context) error) {
 	s.Go(func(ctx context.Context) error {
 		var said string
 		for ticks := time.Tick(every); ; {

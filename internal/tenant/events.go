@@ -43,7 +43,7 @@ func (s *Service) drainSome(ctx context.Context) (moved int, _ error) {
 	var keys []string
 	var emptyAt store.EntryID
 	var events []schema.PendingEvent
-	shared, tooOld := s.Content.Shared(), iam.InstantOf(time.Now().Add(-unsharedEventAge))
+	shared, tooOld := s.Content.Shared(), iam.InstantOf(s.Records.Node.Clock().Settled().Add(-unsharedEventAge))
 	err := s.Records.Node.Store().Read(func(snap *store.Snapshot) error {
 		// Even an empty queue is slow to scan, for the deleted keys that lie in it.
 		at := snap.Applied()
@@ -88,7 +88,7 @@ func (s *Service) catchUp(ctx context.Context) error {
 // Event returns an event of by's in the active workspace, for a change of content.
 func (p *Principal) Event(action, target string, detail map[string]string) iam.Event {
 	return iam.Event{
-		ID: secrets.NewID(), At: now(), Workspace: p.Workspace.ID, Action: action, Actor: p.Subject, ActorKey: p.KeyID(), Target: target, Detail: detail,
+		ID: secrets.NewID(), At: iam.Now(), Workspace: p.Workspace.ID, Action: action, Actor: p.Subject, ActorKey: p.KeyID(), Target: target, Detail: detail,
 	}
 }
 

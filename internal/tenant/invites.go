@@ -84,7 +84,7 @@ func (s *Service) Invites(_ context.Context, by *Principal, r route.Paging) (lis
 					if err != nil {
 						yield(Invite{}, err)
 					}
-					if err != nil || works(view, by.Workspace, invite, now()) && !yield(inviteOf(invite), nil) {
+					if err != nil || works(view, by.Workspace, invite, iam.Now()) && !yield(inviteOf(invite), nil) {
 						return
 					}
 				}

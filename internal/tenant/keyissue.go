@@ -63,7 +63,7 @@ type IssuedKey struct {
 // issue makes a key. plan sets its workspace and its user, and may narrow it.
 func (s *Service) issue(ctx context.Context, by *Principal, terms KeyTerms, plan func(*txn, *iam.APIKey) error) (IssuedKey, error) {
 	label, labelErr := DisplayText("label", terms.Label)
-	expiry, expiryErr := terms.at(now())
+	expiry, expiryErr := terms.at(iam.Now())
 	if err := cmp.Or(by.unconfined("make a key"), labelErr, expiryErr); err != nil {
 		return IssuedKey{}, err
 	}

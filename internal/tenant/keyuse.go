@@ -25,7 +25,7 @@ func (u *keyUses) note(use keyUse) {
 	if u.pending == nil {
 		u.pending = make(map[keyUse]iam.Instant)
 	}
-	u.pending[use] = now()
+	u.pending[use] = iam.Now()
 }
 
 func (u *keyUses) get(use keyUse) iam.Instant {

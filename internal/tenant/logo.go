@@ -66,7 +66,7 @@ func (s *Service) saveLogo(ctx context.Context, in *iam.Domain, logo string) (di
 	sum := sha256.Sum256([]byte(logo))
 	digest = hex.EncodeToString(sum[:16])
 	return digest, s.Content.Tenant(in.Tenant()).Atomically(ctx, func(t content.Tenant) error {
-		_, err := t.Exec(ctx, putLogo, digest, logo, content.Time(now()))
+		_, err := t.Exec(ctx, putLogo, digest, logo, content.Time(iam.Now()))
 		if err == nil {
 			_, err = t.Exec(ctx, pruneLogos, in.Workspace.Logo)
 		}

@@ -104,7 +104,7 @@ func (s *Service) developer(ctx context.Context, workspace string) (*Principal, 
 	if err := iam.CheckWorkspaceID(workspace); err != nil {
 		return nil, problem.New(problem.BadRequest, err.Error())
 	}
-	by := local(devIssuer, "developer", ViaDev, now())
+	by := local(devIssuer, "developer", ViaDev, iam.Now())
 	by.claimed = workspace
 	seat := schema.Seat{Workspace: workspace, User: by.Subject}
 	return by, s.commit(ctx, by, func(t *txn) error {

@@ -39,7 +39,7 @@ func (s *Service) SignIn(ctx context.Context, bearer, email string, from netip.A
 
 // SignInLocal signs in a person whom the operator names, and no provider.
 func (s *Service) SignInLocal(ctx context.Context, name string) (Sitting, error) {
-	by := local(LocalIssuer, name, ViaToken, now())
+	by := local(LocalIssuer, name, ViaToken, iam.Now())
 	by.Email = name
 	if err := s.commit(ctx, by, (*txn).enrol); err != nil {
 		return Sitting{}, err

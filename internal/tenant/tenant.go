@@ -87,8 +87,6 @@ func newCache[K comparable, V any](size int) *lru.Cache[K, V] {
 // None is the request of an operation that takes nothing, or the reply of one that returns nothing.
 type None struct{}
 
-var now = iam.Now
-
 // after returns the moment some hours after another.
 func after(start iam.Instant, hours float64) iam.Instant {
 	return iam.InstantOf(start.Time().Add(time.Duration(hours * float64(time.Hour))))

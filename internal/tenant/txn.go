@@ -80,7 +80,7 @@ func (s *Service) commit(ctx context.Context, by *Principal, plan func(*txn) err
 		if err != nil {
 			return "", nil, err
 		}
-		t = &txn{state: state{r}, by: by, graph: graph, now: now()}
+		t = &txn{state: state{r}, by: by, graph: graph, now: iam.Now()}
 		err = authority.Evaluate(graph, by.credential.Subject, func(e *decide.Evaluator) error {
 			t.e = e
 			return plan(t)

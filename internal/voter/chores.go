@@ -2,7 +2,6 @@ package voter
 
 import (
 	"context"
-	"fmt"
 	"iter"
 	"time"
 
@@ -25,27 +24,14 @@ func (v *voter) whileLeading(what string, every time.Duration, do func(context.C
 
 // repeat adds a job that is done again and again, while it is wanted.
 func (v *voter) repeat(what string, every time.Duration, wanted func() bool, do func(context.Context) error) {
-	v.Go(func(ctx context.Context) error {
-		var due time.Time
-		var said string
-		for ticks := time.Tick(choreInterval); ; {
-			select {
-			case <-ctx.Done():
-				return nil
-			case <-ticks:
-			}
-			start := time.Now()
-			if !wanted() || start.Before(due) {
-				continue
-			}
-			err := do(ctx)
+	var due time.Time
+	var last error
+	v.Keep("this node could not "+what+", and will try again", choreInterval, func(ctx context.Context) error {
+		if start := time.Now(); wanted() && !start.Before(due) {
+			last = do(ctx)
 			due = start.Add(max(every, min(time.Minute, choreShare*time.Since(start))))
-			if text := fmt.Sprint(err); text != said && ctx.Err() == nil {
-				if said = text; err != nil {
-					v.Log.Warn("this node could not "+what+", and will try again", "reason", text)
-				}
-			}
 		}
+		return last
 	})
 }
 
@@ -75,7 +61,7 @@ func (v *voter) settleIn(ctx context.Context) error {
 
 // planBuiltins is the one write that needs no authority, since it gives the first.
 func planBuiltins(r store.Reader) (iter.Seq[store.Op], error) {
-	plan, err := apply.Builtins(r).Plan(r, iam.InstantOf(time.Now()))
+	plan, err := apply.Builtins(r).Plan(r, iam.Now())
 	if err != nil {
 		return nil, err
 	}

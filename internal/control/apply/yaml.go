@@ -8,6 +8,8 @@ import (
 
 	"github.com/go-json-experiment/json"
 	"go.yaml.in/yaml/v4"
+
+	"github.com/corbel-iam/corbel/internal/yamltext"
 )
 
 // readYAML takes any number of documents, each a record or a list of records.
@@ -62,28 +64,19 @@ func (b *Batch) addYAMLFault(at origin, err error) {
 	b.faults.add(at, err)
 }
 
-// maxFields bounds a mapping, since the decoder compares each key with every other.
 const maxFields = 64
 
-// prepare makes every scalar but a boolean or a null the string that was
-// written: no record has a number, and an id such as 007 or 1e10 must not become
-// one. It returns the line and cause of a mapping that no record can be.
+// prepare makes every scalar but a boolean or a null a string, since no record has
+// a number. It returns the line and cause of a mapping that no record can be.
 func prepare(node *yaml.Node) (int, error) {
-	if tag := node.ShortTag(); node.Kind == yaml.ScalarNode && tag != "!!bool" && tag != "!!null" && tag != "!!merge" {
-		node.Tag, node.Style = "!!str", yaml.DoubleQuotedStyle
+	if line, err := yamltext.Prepare(node, maxFields, "!!bool"); errors.Is(err, yamltext.ErrTwice) {
+		return line, fmt.Errorf(`%w: does each record start with "- "?`, err)
+	} else if err != nil {
+		return line, err
 	}
 	for i := 0; node.Kind == yaml.MappingNode && i < len(node.Content); i += 2 {
-		key, value := node.Content[i], node.Content[i+1]
-		for j := 0; j < i; j += 2 {
-			if node.Content[j].Value == key.Value {
-				return key.Line, fmt.Errorf(`field %.80q is given twice: does each record start with "- "?`, key.Value)
-			}
-		}
-		switch {
-		case i/2 == maxFields:
-			return key.Line, fmt.Errorf("a mapping has more than %d fields", maxFields)
-		case key.Value == "expires_at" && value.Kind == yaml.ScalarNode && value.Value == "":
-			// An unset variable in a template must not make a grant permanent.
+		// An unset variable in a template must not make a grant permanent.
+		if key, value := node.Content[i], node.Content[i+1]; key.Value == "expires_at" && value.Kind == yaml.ScalarNode && value.Value == "" {
 			return key.Line, errors.New("expires_at is blank: give a time, or leave the field out")
 		}
 	}

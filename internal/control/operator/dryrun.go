@@ -2,7 +2,6 @@ package operator
 
 import (
 	"context"
-	"time"
 
 	"github.com/corbel-iam/corbel/internal/cluster/store"
 	"github.com/corbel-iam/corbel/internal/control/apply"
@@ -44,7 +43,7 @@ func (s *Service) DryRun(ctx context.Context, by svid.Peer, batch *apply.Batch) 
 			return err
 		}
 		write.Batch.PolicyOf = s.Source.PolicyOf
-		plan, err := write.Batch.Plan(snap, iam.InstantOf(time.Now()))
+		plan, err := write.Batch.Plan(snap, iam.Now())
 		if err != nil {
 			return err
 		}

@@ -5,7 +5,6 @@ import (
 	"context"
 	"crypto/rand"
 	"iter"
-	"time"
 
 	"github.com/corbel-iam/corbel/internal/audit"
 	"github.com/corbel-iam/corbel/internal/cluster/store"
@@ -59,7 +58,7 @@ func (w *Writer) Write(ctx context.Context, caller string, bulk bool, build Buil
 			return nil, err
 		}
 		batch.Actor, batch.PolicyOf = event.User, w.Source.PolicyOf
-		plan, err := batch.Plan(r, iam.InstantOf(time.Now()))
+		plan, err := batch.Plan(r, iam.Now())
 		if err != nil {
 			return nil, err
 		}

@@ -3,7 +3,6 @@ package token
 import (
 	"context"
 	"errors"
-	"time"
 
 	"github.com/corbel-iam/corbel/internal/audit"
 	"github.com/corbel-iam/corbel/internal/authority"
@@ -90,7 +89,7 @@ func client(view source.View, by svid.Peer) (*source.Caller, error) {
 }
 
 func serviceRoot(by svid.Peer, chain iam.Chain) Parent {
-	return Root(chain, iam.Origin{IssuedAt: iam.InstantOf(time.Now()), Client: by.ID}, iam.InstantOf(by.Leaf.NotAfter))
+	return Root(chain, iam.Origin{IssuedAt: iam.Now(), Client: by.ID}, iam.InstantOf(by.Leaf.NotAfter))
 }
 
 // ClientCredentials gives a service a token of the user that its caller record names.
@@ -137,7 +136,7 @@ func (s *Service) Mint(ctx context.Context, by svid.Peer, r MintRequest) (Reply,
 		if err == nil {
 			err = audit.Record(s.Audit, "token.minted", by.ID.String(), r)
 		}
-		return Root(iam.Chain{Sub: r.Sub}, iam.Origin{IssuedAt: iam.InstantOf(time.Now())}, 0), err
+		return Root(iam.Chain{Sub: r.Sub}, iam.Origin{IssuedAt: iam.Now()}, 0), err
 	})
 	if refusal, ok := errors.AsType[*Error](err); ok {
 		err = problem.New(problem.BadRequest, refusal.Description)

@@ -10,13 +10,14 @@ import (
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
 	"go.yaml.in/yaml/v4"
+
+	"github.com/corbel-iam/corbel/internal/yamltext"
 )
 
 const (
 	// maxRepeatedBytes bounds what aliases add to a file.
 	maxRepeatedBytes = 16 << 20
-	// maxFields bounds a mapping, since the decoder compares each key with every other.
-	maxFields = 128
+	maxFields        = 128
 )
 
 // fromText reads the numbers and booleans that fromYAML leaves as text.
@@ -78,11 +79,8 @@ func (e *expansion) prepare(node *yaml.Node) (size int, _ error) {
 		}
 		return size, nil
 	}
-	if tag := node.ShortTag(); node.Kind == yaml.ScalarNode && tag != "!!null" && tag != "!!merge" {
-		node.Tag, node.Style = "!!str", yaml.DoubleQuotedStyle
-	}
-	if err := checkKeys(node); err != nil {
-		return 0, err
+	if line, err := yamltext.Prepare(node, maxFields); err != nil {
+		return 0, fmt.Errorf("line %d: %w", line, err)
 	}
 	const nodeBytes = 16 // the least that holding one takes
 	size = nodeBytes + len(node.Value)
@@ -97,19 +95,4 @@ func (e *expansion) prepare(node *yaml.Node) (size int, _ error) {
 		e.anchored[node] = size
 	}
 	return size, nil
-}
-
-func checkKeys(node *yaml.Node) error {
-	for i := 0; node.Kind == yaml.MappingNode && i < len(node.Content); i += 2 {
-		key := node.Content[i]
-		if i/2 == maxFields {
-			return fmt.Errorf("line %d: a mapping is over the limit of %d fields", key.Line, maxFields)
-		}
-		for j := 0; j < i; j += 2 {
-			if node.Content[j].Value == key.Value {
-				return fmt.Errorf("line %d: field %.80q is given twice", key.Line, key.Value)
-			}
-		}
-	}
-	return nil
 }
