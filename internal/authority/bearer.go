@@ -56,7 +56,9 @@ func (s Guard) Vouch(ctx context.Context, state source.State, subject decide.Sub
 		return nil
 	}
 	g, err := s.Stores.Of(ctx, state, join.Request{Subject: subject, Now: time.Now()})
-	if err != nil {
+	if problem.Is(err, problem.Stale) { // a code of the check API alone
+		return problem.New(problem.Unavailable, problem.From(err, s.Stores.Log).Detail)
+	} else if err != nil {
 		return err
 	}
 	return bearing(g.Graph, credential.Result{Subject: subject}, func(Bearer) error { return nil })

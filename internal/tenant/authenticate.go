@@ -127,7 +127,7 @@ func (s *Service) settle(ctx context.Context, by *Principal, selected string) er
 				by.credential.Token.IDs = append(by.credential.Token.IDs, key.ID)
 			}
 		}
-		if err := s.Guard.Vouch(ctx, view, by.credential.Subject); err != nil {
+		if err := s.Vouch(ctx, view, by.credential.Subject); err != nil {
 			return err
 		}
 		return authority.Evaluate(view, by.credential.Subject, func(e *decide.Evaluator) error {

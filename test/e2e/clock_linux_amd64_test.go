@@ -91,7 +91,7 @@ func TestANodeWhoseClockDisagreesWithTheVotersRefuses(t *testing.T) {
 		c := node.with(nova)
 		for ahead, says := range map[time.Duration]string{time.Hour: "ahead of the voters'", -4 * time.Minute: "this node's clock"} {
 			clock.Set(ahead)
-			c.awaitUnavailable(post, check.CheckPath, question(token, "system", list), says)
+			c.awaitUnavailable(check.CheckPath, question(token, "system", list), says)
 			a.apply(fmt.Sprintf(`{"kind":"domain","id":"d","name":%q}`, node.internal+ahead.String()))
 			a.with(nova).expect("allowed", token, "system", list)
 			clock.Set(0)

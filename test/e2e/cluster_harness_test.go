@@ -41,13 +41,13 @@ func (s *server) awaitReady() {
 	})
 }
 
-// awaitUnavailable repeats a request, and gives up on any try that hangs, until it gets a 503 that says why.
-func (c *client) awaitUnavailable(method, path, body, saying string) {
+// awaitUnavailable repeats a POST, and gives up on any try that hangs, until it gets a 503 that says why.
+func (c *client) awaitUnavailable(path, body, saying string) {
 	c.t.Helper()
 	testkit.Eventually(c.t, path+" is refused with "+saying, func() bool {
 		ctx, cancel := context.WithTimeout(c.t.Context(), time.Second)
 		defer cancel()
-		r, err := c.tryWith(ctx, method, path, body)
+		r, err := c.tryWith(ctx, post, path, body)
 		return err == nil && r.status == http.StatusServiceUnavailable && strings.Contains(r.body, saying)
 	})
 }

@@ -81,8 +81,9 @@ func TestAKillLosesNoWriteAndNoDecision(t *testing.T) {
 	}
 }
 
-// bigFile returns records that take several log entries.
-func bigFile(domain string) (text string, records int) {
+// bigFile returns records, in the domain big, that take several log entries.
+func bigFile() (text string, records int) {
+	const domain = "big"
 	var b strings.Builder
 	records = 6000
 	fmt.Fprintf(&b, `{"kind":"domain","id":%q}`+"\n", domain)
@@ -97,7 +98,7 @@ func TestALargeWriteTakesEffectWholeOrNotAtAll(t *testing.T) {
 	s, issuer := example(t)
 	ops, nova, token := s.as("/corbel/operator/ops"), s.as("/service/nova"), issuer.Token(sub("ada"))
 	version := func() string { return string(parse[written](ops.ok(get, "/v4/node", "").body).Version) }
-	text, records := bigFile("big")
+	text, records := bigFile()
 
 	before, finished := version(), make(chan bool)
 	go func() {

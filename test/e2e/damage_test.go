@@ -157,7 +157,7 @@ func TestADamagedVoterSaysWhatToDo(t *testing.T) {
 
 // manyProjects is more blocks of a table than a node reads as it starts.
 func manyProjects() string {
-	text, _ := bigFile("big")
+	text, _ := bigFile()
 	return strings.Join(strings.SplitN(text, "\n", 302)[:301], "\n")
 }
 

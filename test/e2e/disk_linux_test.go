@@ -48,7 +48,7 @@ func TestANodeOutlivesAFullDisk(t *testing.T) {
 	token, ops, nova := s.trust().Token(sub("rhea")), s.as("/corbel/operator/ops"), s.as("/service/nova")
 
 	free := fillLogs()
-	nova.awaitUnavailable(post, check.CheckPath, question(token, "project:web", list), "log")
+	nova.awaitUnavailable(check.CheckPath, question(token, "project:web", list), "log")
 	s.outside().refused(get, "/readyz", "", 503, problem.Unavailable)
 	var acknowledged []string
 	for i := 0; ; i++ {
@@ -64,7 +64,7 @@ func TestANodeOutlivesAFullDisk(t *testing.T) {
 
 	// The store has space set aside for small writes, so it takes a large one to stop it.
 	free = fillState()
-	text, records := bigFile("big")
+	text, records := bigFile()
 	large := make(chan reply, 1)
 	go func() {
 		r, _ := ops.try(post, api.ApplyPath, text)
@@ -117,7 +117,7 @@ func TestABlockedLogIsARefusal(t *testing.T) {
 		r, _ := ops.try(post, api.ApplyPath, `{"kind":"domain","id":"stuck"}`)
 		stuck <- r
 	}()
-	nova.awaitUnavailable(post, check.CheckPath, question(token, "project:web", list), "log")
+	nova.awaitUnavailable(check.CheckPath, question(token, "project:web", list), "log")
 	s.outside().refused(get, "/readyz", "", 503, problem.Unavailable)
 	s.awaitLine("write the audit log: the disk does not answer")
 	ops.refused(post, api.ApplyPath, rheaOnLab, 503, problem.Unavailable)
@@ -142,7 +142,7 @@ func TestAStalledSyncIsARefusal(t *testing.T) {
 	tracer.awaitLine("attached")
 
 	contains(t, ops.refused(post, api.ApplyPath, rheaOnLab, 503, problem.Unavailable).Detail, "not confirmed")
-	ops.awaitUnavailable(post, api.ApplyPath, rheaOnLab, "has stalled")
+	ops.awaitUnavailable(api.ApplyPath, rheaOnLab, "has stalled")
 	nova.refused(post, check.CheckPath, question(token, "project:web", list), 503, problem.Stale)
 	s.awaitLine("the disk has stalled")
 

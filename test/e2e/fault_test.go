@@ -234,10 +234,10 @@ func (r *faultRun) retire(h *host) {
 func (r *faultRun) employ(h *host) {
 	ctx, cancel := context.WithCancel(r.working)
 	r.dismiss[h] = cancel
-	repeat := func(svidDir string, slower time.Duration, request func(*client, *rand.Rand)) {
+	repeat := func(svidDir string, slower int, request func(*client, *rand.Rand)) {
 		c, random := h.with(svidDir), rand.New(rand.NewPCG(*faultSeed, r.random.Uint64()))
 		r.clients.Go(func() {
-			for tick := time.Tick(*faultPace * slower); ; {
+			for tick := time.Tick(*faultPace * time.Duration(slower)); ; {
 				select {
 				case <-ctx.Done():
 					return

@@ -93,6 +93,6 @@ func TestCorbelsOwnAPIsRefuseTheUserOfAStaleMirror(t *testing.T) {
 	bearer.ok("GET /me", "")
 
 	s.apply(asOf(time.Now().Add(-2 * time.Hour)))
-	operator.refused(get, "/v4/export", "", 503, problem.Stale)
-	bearer.refused(problem.Stale, "GET /me", "")
+	operator.refused(get, "/v4/export", "", 503, problem.Unavailable)
+	bearer.refused(problem.Unavailable, "GET /me", "")
 }

@@ -73,7 +73,7 @@ func (k *kubelet) write(path, text string) {
 
 // schedule makes the pods, and gives names to those that a headless Service would name before they are ready.
 func (k *kubelet) schedule() {
-	hosts := "127.0.0.1 localhost kubernetes.default.svc\n"
+	hosts := []byte("127.0.0.1 localhost kubernetes.default.svc\n")
 	services := kubeList[core.ServiceList](k, "services").Items
 	for _, set := range kubeList[apps.StatefulSetList](k, "statefulsets").Items {
 		if set.Spec.PodManagementPolicy != apps.ParallelPodManagement {
@@ -86,7 +86,7 @@ func (k *kubelet) schedule() {
 		for i := range *set.Spec.Replicas {
 			p := &pod{kubelet: k, name: fmt.Sprint(set.Name, "-", i), address: fmt.Sprint("127.0.1.", len(k.pods)+1), spec: set.Spec.Template.Spec}
 			if k.pods[p.name] = p; named {
-				hosts += fmt.Sprintf("%s %s.%s\n", p.address, p.name, set.Spec.ServiceName)
+				hosts = fmt.Appendf(hosts, "%s %s.%s\n", p.address, p.name, set.Spec.ServiceName)
 			}
 		}
 		if account := set.Spec.Template.Spec.ServiceAccountName; account != "" {
@@ -95,7 +95,7 @@ func (k *kubelet) schedule() {
 			k.write(account+"/namespace", set.Namespace)
 		}
 	}
-	k.write("hosts", hosts)
+	k.write("hosts", string(hosts))
 	for _, config := range kubeList[core.ConfigMapList](k, "configmaps").Items {
 		k.keep(config.Name, config.Data)
 	}

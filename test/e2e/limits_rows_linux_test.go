@@ -45,11 +45,11 @@ var limitRows = []limitRow{
 		return l.command(padded(`{"kind":"role","id":"roomy","name":"roomy"`, n-1)+"}", "apply", "-")
 	}},
 	{name: "nested projects", inside: 256, past: []int{257}, says: "256", send: func(l limited, n int) reply {
-		records := `{"kind":"domain","id":"deep"}` + "\n" + `{"kind":"project","id":"p0","domain_id":"deep"}`
+		records := []byte(`{"kind":"domain","id":"deep"}` + "\n" + `{"kind":"project","id":"p0","domain_id":"deep"}`)
 		for i := 1; i < n; i++ {
-			records += fmt.Sprintf("\n"+`{"kind":"project","id":"p%d","domain_id":"deep","parent_id":"p%d"}`, i, i-1)
+			records = fmt.Appendf(records, "\n"+`{"kind":"project","id":"p%d","domain_id":"deep","parent_id":"p%d"}`, i, i-1)
 		}
-		return l.command(records, "apply", "-")
+		return l.command(string(records), "apply", "-")
 	}},
 	{name: "aliases in records", inside: 2, past: []int{30}, says: "1048576", send: func(l limited, n int) reply {
 		nested := "&a0 [r]"

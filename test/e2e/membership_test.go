@@ -139,7 +139,7 @@ func TestALargeWriteOnOneVoterBesideWritesOnAnother(t *testing.T) {
 			}
 		}
 	})
-	text, _ := bigFile("big")
+	text, _ := bigFile()
 	b.apply(text)
 	close(done)
 	writer.Wait()
