@@ -92,6 +92,14 @@ func (l limited) command(stdin string, args ...string) reply {
 	return reply{status: http.StatusOK}
 }
 
+// importsPolicy counts a warning as a refusal: a rule past a limit leaves its operation privileged, and says why.
+func (l limited) importsPolicy(text string) reply {
+	if _, stderr, err := corbel(l.t, text, "operations", "import", "--service", "image", "--dry-run", "--data", l.dir, "-"); err != nil || strings.Contains(stderr, "warning") {
+		return reply{status: http.StatusBadRequest, body: stderr}
+	}
+	return reply{status: http.StatusOK}
+}
+
 // pastes sends the console a harness in YAML.
 func (l limited) pastes(yaml string) reply {
 	g, workspace := l.signedIn("ana"), "w"+strings.ToLower(rand.Text())

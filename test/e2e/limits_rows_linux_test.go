@@ -36,8 +36,35 @@ var limitRows = []limitRow{
 	{name: "an operation in a check", inside: 512, past: []int{mebibyte, 513}, says: "512", send: func(l limited, n int) reply {
 		return l.checks(question(l.ada, "system", filler(n)))
 	}},
+	{name: "a member of a chain", inside: 32 << 10, past: []int{mebibyte, 32<<10 + 1}, says: "32768", send: func(l limited, n int) reply {
+		return l.checks(`{"target":{"system":"all"},"subject":{"credential":"` + l.ada + `","act":` + padded("{", n-1) + "}}}")
+	}},
+	{name: "nesting in a request", inside: 32, past: []int{9000, 33}, says: "32", send: func(l limited, n int) reply {
+		return l.checks(`{"target":{"system":"all"},"subject":{"credential":"` + l.ada + `","act":` + strings.Repeat("[", n) + strings.Repeat("]", n) + "}}")
+	}},
+
+	// docs/openstack.md
+	{name: "a policy file", inside: 4 * mebibyte, past: []int{4*mebibyte + 1}, says: "4194304", send: func(l limited, n int) reply {
+		return l.importsPolicy(padded(`{"get_image":"role:reader"}`, n))
+	}},
+	{name: "rules", costly: true, inside: 10_000, past: []int{100_000, 10_001}, says: "10000", send: func(l limited, n int) reply {
+		return l.importsPolicy(counted(`"image:r%d:get": "role:reader"`, "\n", n))
+	}},
+	{name: "a rule's text", inside: 16 << 10, past: []int{mebibyte, 16<<10 + 1}, says: "16384", send: func(l limited, n int) reply {
+		return l.importsPolicy(`{"get_image":"role:` + filler(n-5) + `"}`)
+	}},
+	{name: "nesting in a rule", inside: 31, past: []int{8000, 33}, says: "32", send: func(l limited, n int) reply {
+		return l.importsPolicy(`{"get_image":"` + strings.Repeat("(", n) + "role:reader" + strings.Repeat(")", n) + `"}`)
+	}},
 
 	// docs/records.md
+	{name: "a record's name", inside: 2048, past: []int{2049}, says: "2048", send: func(l limited, n int) reply {
+		return l.command(`{"kind":"domain","id":"named","name":"`+filler(n)+`"}`, "apply", "-")
+	}},
+	{name: "an issuer's keys", inside: 64, past: []int{5000, 65}, says: "64", send: func(l limited, n int) reply {
+		keys := counted(`{"kty":"OKP","crv":"Ed25519","kid":"k%d","x":"O2onvM62pC1io6jQKm8Nc2UyFXcd4kOmOsBIoYtZ2ik"}`, ",", n)
+		return l.command(`{"kind":"issuer","iss":"https://many.example","audience":"a","speaks_for":["system"],"jwks":{"keys":[`+keys+`]}}`, "apply", "-")
+	}},
 	{name: "an id", inside: 512, past: []int{513}, says: "512", send: func(l limited, n int) reply {
 		return l.command(`{"kind":"role","name":"long","id":"`+filler(n)+`"}`, "apply", "-")
 	}},
@@ -112,8 +139,27 @@ var limitRows = []limitRow{
 		v := l.newcomer()
 		return untilRefused(n, func(int) reply { return v.send("POST /invites", roleOf(iam.Viewer)) })
 	}},
+	{name: "keys", costly: true, inside: 1000, past: []int{1001}, says: "1000", send: func(l limited, n int) reply {
+		v := l.newcomer()
+		return untilRefused(n-1, func(int) reply { return v.send("POST /keys", "{}") })
+	}},
+	{name: "keys made one with another", inside: 8, past: []int{9}, says: "8", send: func(l limited, n int) reply {
+		v := l.newcomer()
+		for range n - 2 {
+			v = v.key("{}")
+		}
+		return v.send("POST /keys", "{}")
+	}},
+	{name: "a logo's URL", inside: 2048, past: []int{2049}, says: "2048", send: func(l limited, n int) reply {
+		const site = "https://logo.example/"
+		return l.tenant.send("PATCH /workspace", `{"logoUrl":"`+site+filler(n-len(site))+`"}`)
+	}},
 
 	// docs/evaluation.md
+	{name: "versions", costly: true, inside: 10_000, past: []int{10_001}, says: "10000", send: func(l limited, n int) reply {
+		v := l.newcomer()
+		return untilRefused(n, func(i int) reply { return v.send("POST /harnesses", versionOf(fmt.Sprint("h", i), "1.0.0", echoes)) })
+	}},
 	{name: "a task", inside: mebibyte, past: []int{mebibyte + 1}, says: "1048576", send: func(l limited, n int) reply {
 		return l.validates(`{"id":"a","task":"` + filler(n) + `"}`)
 	}},
