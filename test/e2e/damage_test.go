@@ -38,6 +38,16 @@ func flipped(data []byte) []byte {
 	return data
 }
 
+// A log may end in writes that a kill left unsynced, whose loss is no damage. So these
+// harm the first write about rhea, which was acknowledged.
+
+func cutAtRhea(data []byte) []byte {
+	before, _, _ := bytes.Cut(data, []byte("rhea"))
+	return before
+}
+
+func flippedAtRhea(data []byte) []byte { return bytes.Replace(data, []byte("rhea"), []byte("shea"), 1) }
+
 // riddled changes every block of a table, and leaves its footer.
 func riddled(data []byte) []byte {
 	for i := 0; i < len(data)-100; i += 50 {
@@ -72,8 +82,8 @@ var storeDamage = map[string]damage{
 	"a short table":          {"authz/*.sst", halved},
 	"a corrupt table":        {"authz/*.sst", riddled},
 	"no tables":              {"authz/*.sst", removed},
-	"a short log":            {"authz/*.log", clipped},
-	"a corrupt log":          {"authz/*.log", flipped},
+	"a short log":            {"authz/*.log", cutAtRhea},
+	"a corrupt log":          {"authz/*.log", flippedAtRhea},
 	"no log":                 {"authz/*.log", removed},
 	"a short manifest":       {"authz/MANIFEST-*", clipped},
 	"a corrupt manifest":     {"authz/MANIFEST-*", flipped},

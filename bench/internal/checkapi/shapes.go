@@ -12,17 +12,24 @@ import (
 // What every Shapes has, whatever its size.
 const (
 	// Read is permitted by the role reader, Deep only by the last role of the chain, and Wide by one role of the fan.
-	Read, Deep, Wide = "s0:r0:get", "deep:end:use", "wide:end:use"
+	Read = "s0:r0:get"
+	Deep = "deep:end:use"
+	Wide = "wide:end:use"
 
 	// The diver holds the first role of the chain on the project home, and the spreader the role that implies the fan.
-	Diver, Spreader = "diver", "spreader"
+	Diver    = "diver"
+	Spreader = "spreader"
 	// The holder has a grant on each project of the domain estate, and the overseer one that reaches below it.
-	Holder, Overseer = "holder", "overseer"
+	Holder   = "holder"
+	Overseer = "overseer"
 	// The joiner is in every team.
 	Joiner = "joiner"
 
 	// The crowd has a grant on the commons, each team on the hall, and a user for each role of the chain on the ladder.
-	Home, Commons, Hall, Ladder = "home", "commons", "hall", "ladder"
+	Home    = "home"
+	Commons = "commons"
+	Hall    = "hall"
+	Ladder  = "ladder"
 
 	teamSize = 20
 )
