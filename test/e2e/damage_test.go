@@ -218,10 +218,11 @@ func TestADamagedReplicaSeedsItself(t *testing.T) {
 
 	sound := s.addReplica("r")
 	sound.stop()
-	for _, name := range []string{"a corrupt table", "a short log", "a short manifest"} {
+	// It stopped cleanly, so all of its log is synced.
+	for name, harm := range map[string]damage{"a corrupt table": {"authz/*.sst", riddled}, "a short log": {"authz/*.log", clipped}, "a short manifest": {"authz/MANIFEST-*", clipped}} {
 		t.Run(name, func(t *testing.T) {
 			r := sound.clone(t)
-			for _, d := range []damage{storeDamage[name], {"FORMAT", emptied}, {"svid/svid_key.pem", halved}} {
+			for _, d := range []damage{harm, {"FORMAT", emptied}, {"svid/svid_key.pem", halved}} {
 				d.to(t, r.dir)
 			}
 			r.start()
