@@ -18,6 +18,7 @@ import (
 
 	"github.com/go-jose/go-jose/v4"
 
+	"github.com/corbel-iam/corbel/internal/iam"
 	"github.com/corbel-iam/corbel/internal/testkit"
 )
 
@@ -136,18 +137,28 @@ func TestKeysThatAreRejected(t *testing.T) {
 }
 
 func TestTheMemoIsBounded(t *testing.T) {
-	var m memo
-	key := func(i int) digest { return sha256.Sum256(fmt.Append(nil, i)) }
 	const tokens = 3 * memoBytes / MaxBytes
-	for i := range tokens {
-		m.put(key(i), new(claims), MaxBytes)
-	}
-	held := 0
-	for i := range m {
-		held += len(m[i].young) + len(m[i].old)
-	}
-	if held > memoBytes/MaxBytes || m.get(key(0)) != nil || m.get(key(tokens-1000)) == nil {
-		t.Errorf("the memo holds %d tokens, or the wrong ones", held)
+	key := func(i int) digest { return sha256.Sum256(fmt.Append(nil, i)) }
+	for name, c := range map[string]struct {
+		apart time.Duration
+		most  int
+	}{"by its size": {0, memoBytes / MaxBytes}, "by the tokens that are alive": {time.Second, 3 * 900}} {
+		var m memo
+		for i, now := 0, time.Now(); i < tokens; i, now = i+1, now.Add(c.apart) {
+			m.put(key(i), &claims{expiresAt: iam.InstantOf(now.Add(900 * time.Second))}, MaxBytes, now)
+		}
+		held := 0
+		for i := range m {
+			held += len(m[i].young.claims) + len(m[i].old.claims)
+		}
+		if held > c.most || m.get(key(0)) != nil {
+			t.Errorf("%s: the memo holds %d tokens, or the wrong ones", name, held)
+		}
+		for i := tokens - 900; i < tokens; i++ {
+			if m.get(key(i)) == nil {
+				t.Fatalf("%s: token %d is forgotten while it lives", name, i)
+			}
+		}
 	}
 }
 

@@ -50,7 +50,7 @@ func NewVerifier() *Verifier {
 // Verify checks that one of signers signed the token, and that it is current.
 // If Corbel made it from another issuer's token, roots must still trust that one.
 func (v *Verifier) Verify(token []byte, signers, roots Issuers, now time.Time) Result {
-	c, issuer, err := v.signedClaims(token, signers)
+	c, issuer, err := v.signedClaims(token, signers, now)
 	if err != nil {
 		return Result{Err: err}
 	}
@@ -68,7 +68,7 @@ func (v *Verifier) Verify(token []byte, signers, roots Issuers, now time.Time) R
 	return r
 }
 
-func (v *Verifier) signedClaims(token []byte, issuers Issuers) (*claims, *Issuer, error) {
+func (v *Verifier) signedClaims(token []byte, issuers Issuers, now time.Time) (*claims, *Issuer, error) {
 	digest := sha256.Sum256(token)
 	if known := v.memo.get(digest); known != nil {
 		switch issuer := issuers[known.issuer]; {
@@ -97,7 +97,7 @@ func (v *Verifier) signedClaims(token []byte, issuers Issuers) (*claims, *Issuer
 	} else if c.origin == nil {
 		return nil, nil, errClaims
 	}
-	v.memo.put(digest, c, len(token))
+	v.memo.put(digest, c, len(token), now)
 	return c, issuer, nil
 }
 

@@ -13,7 +13,8 @@ type Builder struct {
 	generation uint64
 	rightIDs   map[rightID]uint32
 	rightList  []rightID
-	deleted    int
+	// loaded is how many changes made the first graph, which is what building afresh would cost.
+	loaded, deleted int
 
 	// Changes arrive in runs, by target or by user. A run's edits are gathered
 	// and merged at once, so that loading a list costs one allocation.
@@ -39,6 +40,9 @@ func NewBuilder() *Builder {
 // reference dangles by the next Publish. Roles and operations come with the
 // policy, and are ignored here.
 func (b *Builder) Apply(c iam.Change) {
+	if b.next.policy == nil {
+		b.loaded++
+	}
 	keep := !c.Delete
 	switch r := c.Record.(type) {
 	case *iam.Grant:
@@ -179,5 +183,5 @@ func (b *Builder) Wasteful() bool {
 	g := &b.next
 	rows := g.domains.rows.length + g.projects.rows.length + g.users.rows.length +
 		g.groups.rows.length + g.revoked.rows.length + g.serviceGrants.rows.length + g.apiKeys.rows.length
-	return b.deleted > 100_000 && 2*b.deleted > int(rows)
+	return b.deleted > 1000+b.loaded/4 && 2*b.deleted > int(rows)
 }

@@ -77,7 +77,7 @@ func TestPublishedGraphsNeverChange(t *testing.T) {
 func TestDeletedRowsAskForARebuild(t *testing.T) {
 	b := NewBuilder()
 	for i := 0; !b.Wasteful(); i++ {
-		if i > 200_000 {
+		if i > 2000 {
 			t.Fatal("the index grows without bound")
 		}
 		b.Apply(iam.Change{Record: &iam.Project{ID: fmt.Sprint(i), DomainID: "d"}})

@@ -56,7 +56,7 @@ func (r *faultRun) served(what, node string, got reply, err error) bool {
 
 // spendToken gets a token of Corbel's, uses it, revokes it, and expects it to be dead.
 func (r *faultRun) spendToken(ctx context.Context, node string, c *client) {
-	got, err := c.tryForm(publish.TokenPath, exchangeOf(r.token))
+	got, err := c.tryForm(publish.TokenPath, exchangeOf(r.token, "expires_in", "30"))
 	if !r.served("an exchange", node, got, err) {
 		return
 	}

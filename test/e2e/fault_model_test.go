@@ -20,7 +20,7 @@ import (
 // The model of a fault run is a few registers. Each is a role that one user
 // holds, and its value is the role's name, so one check shows them all. No value
 // is written twice. A write also grants or revokes the register's operation, by
-// its value's parity, and leaves behind a domain that nothing overwrites.
+// its value's parity, and leaves behind a domain that no other write touches.
 const registers = 4
 
 func registerID(register int) string        { return fmt.Sprint("r", register) }
@@ -102,6 +102,8 @@ type history struct {
 	writes  []registerWrite
 	reads   []registerRead
 	answers []registerAnswer
+	// cleared is the writes whose domain every voter still had long after, and which was then deleted.
+	cleared map[string]bool
 }
 
 func (h *history) now() time.Duration { return time.Since(h.epoch) }
@@ -143,7 +145,7 @@ func (h *history) verify(t *testing.T, exports map[string]string) {
 	}
 	// A write of unknown outcome that nobody saw explains nothing, and is left out.
 	effective := slices.DeleteFunc(slices.Clone(h.writes), func(w registerWrite) bool { return !w.acknowledged && firstSeen[w.name()] == 0 })
-	verifyNothingLost(t, effective, exports)
+	h.verifyNothingLost(t, effective, exports)
 	verifyVersions(t, effective, firstSeen, seen)
 	h.verifyFreshness(t)
 	verifyLinearizable(t, effective, h.reads)
@@ -165,18 +167,24 @@ func (h *history) verifyDecisions(t *testing.T, writes map[string]registerWrite)
 	return seen
 }
 
-func verifyNothingLost(t *testing.T, writes []registerWrite, exports map[string]string) {
-	type record struct {
-		Kind string `json:"kind"`
-		ID   string `json:"id"`
-	}
-	for voter, export := range exports {
-		kept := make(map[record]bool)
-		for text := range strings.Lines(export) {
-			kept[parse[record](text)] = true
+func domainsIn(export string) map[string]bool {
+	domains := make(map[string]bool)
+	for text := range strings.Lines(export) {
+		if record := parse[struct {
+			Kind string `json:"kind"`
+			ID   string `json:"id"`
+		}](text); record.Kind == "domain" {
+			domains[record.ID] = true
 		}
+	}
+	return domains
+}
+
+func (h *history) verifyNothingLost(t *testing.T, writes []registerWrite, exports map[string]string) {
+	for voter, export := range exports {
+		kept := domainsIn(export)
 		for _, w := range writes {
-			if !kept[record{"domain", w.name()}] {
+			if !kept[w.name()] && !h.cleared[w.name()] {
 				t.Fatalf("%s has lost the write %s %v (acknowledged: %v, at index %d)", voter, w.name(), w.span, w.acknowledged, w.index)
 			}
 		}

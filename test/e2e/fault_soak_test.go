@@ -1,6 +1,7 @@
 package e2e
 
 import (
+	"fmt"
 	"io/fs"
 	"net/http"
 	"path/filepath"
@@ -10,18 +11,18 @@ import (
 	"testing"
 	"time"
 
+	"github.com/corbel-iam/corbel/internal/api"
 	"github.com/corbel-iam/corbel/internal/testkit"
 )
 
 const mib = 1 << 20
 
-// gauge is something that must not keep growing. Between a soak's second quarter
-// and its last it may rise by slack, and by perWrite for each write, as each adds a record.
+// gauge is something that must not keep growing: between a soak's second quarter and its last, it may rise by slack.
 type gauge struct {
-	name            string
-	metric          string // or else it is the size of some files
-	files           func(path string) bool
-	slack, perWrite float64
+	name   string
+	metric string // or else it is the size of some files
+	files  func(path string) bool
+	slack  float64
 }
 
 func isWriteAheadLog(path string) bool { return filepath.Ext(path) == ".log" }
@@ -29,31 +30,32 @@ func isWriteAheadLog(path string) bool { return filepath.Ext(path) == ".log" }
 var gauges = []gauge{
 	{name: "goroutines", metric: "go_goroutines", slack: 15},
 	{name: "open files", metric: "process_open_fds", slack: 20},
-	{name: "live heap", metric: "go_memstats_heap_alloc_bytes", slack: 3 * mib, perWrite: 400},
-	// Pebble's tables in memory, and their logs on disk, fill to 32 MiB and start again.
-	{name: "resident memory", metric: "process_resident_memory_bytes", slack: 72 * mib, perWrite: 400},
-	{name: "write-ahead logs", files: isWriteAheadLog, slack: 72 * mib},
-	{name: "other files", files: func(path string) bool { return !isWriteAheadLog(path) }, slack: 8 * mib, perWrite: 400},
+	{name: "live heap", metric: "go_memstats_heap_alloc_bytes", slack: 1 * mib},
+	{name: "resident memory", metric: "process_resident_memory_bytes", slack: 8 * mib},
+	{name: "write-ahead logs", files: isWriteAheadLog, slack: 8 * mib},
+	{name: "other files", files: func(path string) bool { return !isWriteAheadLog(path) }, slack: 8 * mib},
 }
 
-// vitals is each gauge of one node, after so many writes.
-type vitals struct {
-	writes int64
-	values []float64
-}
+// vitals is each gauge of one node.
+type vitals []float64
 
-// soak goes on with the faults, but lets a voter and a replica live, and watches them.
+// keptWrites is how many later writes, and so about four rounds of faults, a write must outlive before its domain is deleted.
+const keptWrites = 1000
+
+// soak goes on with the faults on a state of constant size, but lets a voter and a replica live, and watches them.
 func (r *faultRun) soak(next func() []fault) (rounds int) {
-	r.spared = []*host{r.voters[1], r.replicas[0]}
-	clients, samples := make(map[*host]*client), make(map[*host][]vitals)
-	for _, h := range r.spared {
-		clients[h] = h.with(r.operatorSVID)
+	r.spared, r.cleared = []*host{r.voters[1], r.replicas[0]}, make(map[string]bool)
+	operators, samples := make(map[*host]*client), make(map[*host][]vitals)
+	for _, h := range slices.Concat(r.voters, r.spared) {
+		operators[h] = h.with(r.operatorSVID)
 	}
+	r.fillBuffers(operators[r.spared[0]])
 	for end := time.Now().Add(*faultSoak); !r.t.Failed() && time.Now().Before(end); rounds++ {
 		r.round(next()...)
 		r.awaitWrites(2 * keptEntries)
+		r.clearOldWrites(operators)
 		for _, h := range r.spared {
-			samples[h] = append(samples[h], r.measure(h, clients[h]))
+			samples[h] = append(samples[h], r.measure(h, operators[h]))
 		}
 	}
 	for _, h := range r.spared {
@@ -62,12 +64,57 @@ func (r *faultRun) soak(next func() []fault) (rounds int) {
 	return rounds
 }
 
-func (r *faultRun) measure(h *host, c *client) vitals {
+// insist repeats a request until it succeeds.
+func (r *faultRun) insist(c *client, method, path, body string) (got reply) {
+	testkit.Eventually(r.t, method+" "+path+" succeeds", func() (ok bool) {
+		got, _, ok = r.send(r.t.Context(), "a voter", c, method, path, body)
+		return ok
+	})
+	return got
+}
+
+// fillBuffers renames some groups over and over, until Pebble's tables in memory and
+// their logs are at full size. At a soak's pace they would take an hour to get there.
+func (r *faultRun) fillBuffers(operator *client) {
+	const records, bytes, total = 256, 500, 64 * mib
+	for pass := range total / (records * bytes) {
+		var body strings.Builder
+		for i := range records {
+			fmt.Fprintf(&body, `{"kind":"group","id":"filler-%d","domain_id":"d","name":"%0*d"}`+"\n", i, bytes, pass*records+i)
+		}
+		r.insist(operator, post, api.ApplyPath, body.String())
+	}
+}
+
+// clearOldWrites deletes the domains of old writes, if every voter has them.
+func (r *faultRun) clearOldWrites(operators map[*host]*client) {
+	holders := make(map[string]int)
+	for _, h := range r.voters {
+		for domain := range domainsIn(r.insist(operators[h], get, api.ExportPath, "").body) {
+			holders[domain]++
+		}
+	}
+	r.adding.Lock()
+	old := r.writes[:max(0, len(r.writes)-keptWrites)]
+	r.adding.Unlock()
+	var deletions strings.Builder
+	for _, w := range old {
+		if holders[w.name()] == len(r.voters) {
+			r.cleared[w.name()] = true
+			fmt.Fprintf(&deletions, `{"kind":"domain","id":%q,"delete":true}`+"\n", w.name())
+		}
+	}
+	if deletions.Len() > 0 {
+		r.insist(operators[r.spared[0]], post, api.ApplyPath, deletions.String())
+	}
+}
+
+func (r *faultRun) measure(h *host, c *client) (v vitals) {
 	testkit.Eventually(r.t, h.name+" collects its garbage", func() bool {
 		got, err := c.try(get, "/debug/pprof/heap?gc=1", "")
 		return err == nil && got.status == http.StatusOK
 	})
-	metrics, v := c.ok(get, "/metrics", "").body, vitals{writes: r.acknowledged.Load()}
+	metrics := c.ok(get, "/metrics", "").body
 	for _, g := range gauges {
 		var value float64
 		if g.metric != "" {
@@ -82,7 +129,7 @@ func (r *faultRun) measure(h *host, c *client) vitals {
 				return nil
 			}))
 		}
-		v.values = append(v.values, value)
+		v = append(v, value)
 	}
 	return v
 }
@@ -96,16 +143,15 @@ func expectFlat(t *testing.T, node string, samples []vitals) {
 	median := func(part, gauge int) float64 {
 		var values []float64
 		for _, v := range samples[part*quarter:][:quarter] {
-			values = append(values, v.values[gauge])
+			values = append(values, v[gauge])
 		}
 		return slices.Sorted(slices.Values(values))[quarter/2]
 	}
-	writes := float64(samples[3*quarter].writes - samples[quarter].writes)
 	for i, g := range gauges {
 		t.Logf("%s, %s: first %.0f, each quarter's median %.0f %.0f %.0f %.0f, last %.0f",
-			node, g.name, samples[0].values[i], median(0, i), median(1, i), median(2, i), median(3, i), samples[len(samples)-1].values[i])
-		if growth, allowed := median(3, i)-median(1, i), g.slack+g.perWrite*writes; growth > allowed {
-			t.Errorf("%s, %s: grew by %.0f over %.0f writes, and may by %.0f", node, g.name, growth, writes, allowed)
+			node, g.name, samples[0][i], median(0, i), median(1, i), median(2, i), median(3, i), samples[len(samples)-1][i])
+		if growth := median(3, i) - median(1, i); growth > g.slack {
+			t.Errorf("%s, %s: grew by %.0f, and may by %.0f", node, g.name, growth, g.slack)
 		}
 	}
 }
