@@ -93,8 +93,12 @@ func (r *run) measureGrantWrites(ctx context.Context) error {
 	series := func(name report.System) report.Series {
 		return report.Series{System: name, Scenario: report.GrantWrites, Conns: grantWriteConns}
 	}
-	return r.alternate(ctx, []*trial{
-		{Series: series(report.ThreeVoters), workload: r.cluster.WriteEach(writes)},
-		{Series: series(report.OneVoter), workload: alone.WriteEach(writes)},
-	})
+	trials := []*trial{
+		{Series: series(report.ThreeVoters), workload: r.cluster.WriteEach(writes), profiler: r.cluster},
+		{Series: series(report.OneVoter), workload: alone.WriteEach(writes), profiler: alone},
+	}
+	if err := r.alternate(ctx, trials); err != nil {
+		return err
+	}
+	return r.saveProfiles(ctx, trials)
 }

@@ -68,7 +68,7 @@ func (r *run) alternate(ctx context.Context, trials []*trial) error {
 var notInFileName = regexp.MustCompile(`[^a-z0-9]+`)
 
 // saveProfiles profiles an extra turn of each of Corbel's trials, so that profiling slows no reported figure.
-func (r *run) saveProfiles(ctx context.Context) error {
+func (r *run) saveProfiles(ctx context.Context, trials []*trial) error {
 	if r.Profiles == "" {
 		return nil
 	}
@@ -76,7 +76,7 @@ func (r *run) saveProfiles(ctx context.Context) error {
 		return err
 	}
 	seconds := max(minProfileSeconds, int(math.Ceil(r.Seconds)))
-	for _, t := range r.trials {
+	for _, t := range trials {
 		if t.profiler == nil {
 			continue
 		}

@@ -81,7 +81,7 @@ func Run(ctx context.Context, options Options) (results *report.Results, err err
 		disconnect()
 		err = errors.Join(err, r.cleanUp())
 	}()
-	for _, step := range []func(context.Context) error{r.findPrograms, r.makeWorkDir, r.setUp, r.setUpTenants, r.setUpListings, r.setUpConsole, r.measure, r.measurePeak, r.saveProfiles, r.measureEvaluation, r.measureShapes, r.measureCluster} {
+	for _, step := range []func(context.Context) error{r.findPrograms, r.makeWorkDir, r.setUp, r.setUpTenants, r.setUpListings, r.setUpConsole, r.measure, r.measurePeak, func(ctx context.Context) error { return r.saveProfiles(ctx, r.trials) }, r.measureEvaluation, r.measureShapes, r.measureCluster} {
 		if err := step(ctx); err != nil {
 			return nil, err
 		}

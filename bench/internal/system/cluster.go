@@ -121,3 +121,8 @@ func await(what string, pause time.Duration, done func() (bool, error)) error {
 	}
 	return fmt.Errorf("waited %s for %s", patience, what)
 }
+
+// Profile returns a CPU profile of the founding voter.
+func (c *Cluster) Profile(ctx context.Context, seconds int) ([]byte, error) {
+	return c.voters[0].Profile(ctx, seconds)
+}
