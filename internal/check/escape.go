@@ -1,6 +1,12 @@
 package check
 
-import "github.com/go-json-experiment/json/jsontext"
+import (
+	"encoding/binary"
+	"math/bits"
+	"unicode/utf8"
+
+	"github.com/go-json-experiment/json/jsontext"
+)
 
 // appendEscaped appends s as the inside of a JSON string.
 func appendEscaped(b []byte, s string) []byte {
@@ -13,22 +19,17 @@ func appendEscaped(b []byte, s string) []byte {
 
 // plainPrefix returns how many bytes s begins with that JSON never needs escaped or checked.
 func plainPrefix(s string) int {
+	const ones, highs = 0x0101010101010101, 0x8080808080808080
 	rest := s
-	for len(rest) >= 8 && special[rest[0]]|special[rest[1]]|special[rest[2]]|special[rest[3]]|
-		special[rest[4]]|special[rest[5]]|special[rest[6]]|special[rest[7]] == 0 {
-		rest = rest[8:]
+	for ; len(rest) >= 8; rest = rest[8:] {
+		// Each term sets the high bit of the first byte that it is after, and of none before.
+		w := binary.LittleEndian.Uint64([]byte(rest[:8]))
+		if special := (w | (w - ' '*ones) | ((w ^ '"'*ones) - ones) | ((w ^ '\\'*ones) - ones)) & highs; special != 0 {
+			return len(s) - len(rest) + bits.TrailingZeros64(special)/8
+		}
 	}
-	for rest != "" && special[rest[0]] == 0 {
+	for rest != "" && rest[0] >= ' ' && rest[0] < utf8.RuneSelf && rest[0] != '"' && rest[0] != '\\' {
 		rest = rest[1:]
 	}
 	return len(s) - len(rest)
 }
-
-var special = func() (table [256]byte) {
-	for c := range table {
-		if c < ' ' || c >= 0x7f || c == '"' || c == '\\' {
-			table[c] = 1
-		}
-	}
-	return table
-}()

@@ -125,7 +125,7 @@ func (e *Evaluator) Locate(targets ...iam.Target) []Standing {
 	}
 	// A block's grants are gathered while Find has left them in the CPU's cache.
 	for block := range slices.Chunk(targets, Block) {
-		e.nodes = e.graph.Find(e.nodes[:0], block)
+		e.nodes = e.graph.Find(e.nodes[:0], block, &e.actors)
 		for _, node := range e.nodes {
 			s := nowhere
 			if node != Missing {

@@ -28,8 +28,8 @@ type Graph interface {
 	// Memberships appends a user's memberships, lapsed or not, by ascending group.
 	Memberships(dst []Membership, user Actor) []Membership
 	// Find appends each target's node, or Missing. It takes up to Block targets,
-	// so that it can fetch them side by side.
-	Find(dst []Node, targets []iam.Target) []Node
+	// so that it can fetch them side by side, with the grants of any actors that it is given.
+	Find(dst []Node, targets []iam.Target, of *Actors) []Node
 	// Place describes a node.
 	Place(Node) Place
 	// Grants appends the grants on a node, lapsed or not, that any of the actors

@@ -80,7 +80,7 @@ func (d *descent) mapLandmarks() {
 }
 
 func (d *descent) mapWayTo(target iam.Target) {
-	for node := d.Walk.Find(nil, []iam.Target{target})[0]; node != decide.Missing && target != iam.System && !d.mapped[target]; {
+	for node := d.Walk.Find(nil, []iam.Target{target}, nil)[0]; node != decide.Missing && target != iam.System && !d.mapped[target]; {
 		node = d.Walk.Place(node).Parent
 		parent := d.Walk.Place(node).Target
 		d.mapped[target], d.ways[parent] = true, append(d.ways[parent], target)

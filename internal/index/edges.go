@@ -2,6 +2,7 @@ package index
 
 import (
 	"cmp"
+	"math"
 	"slices"
 
 	"github.com/tidwall/btree"
@@ -40,6 +41,23 @@ func (es *edges) from(actor decide.Actor, visit func(edge) bool) {
 	for i < len(es.flat) && visit(es.flat[i]) {
 		i++
 	}
+}
+
+// sieve sums up the actors. That of a tree rules out nobody.
+func (es *edges) sieve() (s decide.Sieve) {
+	if es.tree != nil {
+		for i := range s {
+			s[i] = math.MaxUint64
+		}
+	}
+	for _, e := range es.flat {
+		if e.actor&groupBit != 0 {
+			s.AddGroup(e.actor)
+		} else {
+			s.AddUser(e.actor)
+		}
+	}
+	return s
 }
 
 // edgeEdit adds, replaces or removes one edge.

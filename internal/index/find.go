@@ -8,13 +8,13 @@ import (
 const block = decide.Block
 
 // Find implements decide.Graph.
-func (g *Graph) Find(dst []decide.Node, targets []iam.Target) []decide.Node {
+func (g *Graph) Find(dst []decide.Node, targets []iam.Target, of *decide.Actors) []decide.Node {
 	var hashes [block]uint32
 	for i, t := range targets {
 		hashes[i] = hash(t.ID)
 	}
-	if len(targets) > 1 && g.projects.slots != nil {
-		g.warm(hashes[:len(targets)])
+	if len(targets) > 1 && of != nil && g.projects.slots != nil {
+		g.warm(hashes[:len(targets)], of)
 	}
 	for i, t := range targets {
 		dst = append(dst, g.find(t, hashes[i]))
@@ -46,7 +46,7 @@ func (g *Graph) find(t iam.Target, h uint32) decide.Node {
 // is several times faster. The result is there only so that the loads are kept.
 //
 //go:noinline
-func (g *Graph) warm(hashes []uint32) (sum int) {
+func (g *Graph) warm(hashes []uint32, of *decide.Actors) (sum int) {
 	for _, h := range hashes {
 		sum += int(g.projects.slot(h).Load())
 	}
@@ -57,11 +57,19 @@ func (g *Graph) warm(hashes []uint32) (sum int) {
 			rows = append(rows, g.projects.rows.at(handle))
 		}
 	}
+	var lists [block][]edge
+	n := 0
 	for _, r := range rows {
-		sum += len(r.id) + len(r.value.below.flat)
+		sum += len(r.id)
+		if lists[n%block] = r.value.here.flat; of.MayBeIn(&r.value.holders) {
+			n++
+		}
 	}
 	for _, r := range rows {
-		sum += int(r.id[0]) + touch(r.value.here.flat)
+		sum += int(r.id[0])
+	}
+	for _, list := range lists[:n] {
+		sum += touch(list)
 	}
 	var seen [4 * block]decide.Node // most shared ancestors are visited once
 	for len(rows) > 0 {

@@ -37,6 +37,8 @@ type place struct {
 	parent  decide.Node
 	exists  bool
 	enabled bool
+	// holders sums up the actors of here.
+	holders decide.Sieve
 	// A grant whose reach is the subtree stands in both.
 	here, below edges
 }
@@ -143,9 +145,12 @@ const scanPerActor = 16
 // Grants implements decide.Graph.
 func (g *Graph) Grants(dst []decide.Grant, on decide.Node, side iam.Reach, to *decide.Actors) []decide.Grant {
 	rows, i := g.rowsOf(on)
-	grants := &rows.at(i).value.here
+	p := &rows.at(i).value
+	grants := &p.here
 	if side == iam.Below {
-		grants = &rows.at(i).value.below
+		grants = &p.below
+	} else if !to.MayBeIn(&p.holders) {
+		return dst
 	}
 	if grants.tree != nil || len(grants.flat) > scanPerActor*(1+len(to.Groups)) {
 		return g.search(dst, grants, to)

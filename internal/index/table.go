@@ -18,7 +18,11 @@ var seed = maphash.MakeSeed()
 type table[T any] struct {
 	slots []atomic.Uint64 // hash<<32 | handle+1, or zero
 	rows  vector[row[T]]
+	// text is the latest ids. Packed together they take few pages, and little of the collector's time.
+	text *strings.Builder
 }
+
+const textBytes = 16 << 10
 
 type row[T any] struct {
 	id    string
@@ -73,7 +77,12 @@ func (t *table[T]) intern(id string, generation uint64) uint32 {
 			}
 		}
 	}
-	t.rows.edit(handle, generation).id = strings.Clone(id)
+	if t.text == nil || t.text.Len()+len(id) > t.text.Cap() {
+		t.text = new(strings.Builder)
+		t.text.Grow(min(textBytes, len(id)*len(t.slots)))
+	}
+	t.text.WriteString(id)
+	t.rows.edit(handle, generation).id = t.text.String()[t.text.Len()-len(id):]
 	t.place(uint64(hash(id))<<32 | uint64(handle+1))
 	return handle
 }

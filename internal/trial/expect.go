@@ -142,7 +142,7 @@ func (x *expectOnly) check() error {
 }
 
 func (x *expectOnly) try(w source.Walk, now iam.Instant) (int, []Failure, error) {
-	if _, registered := w.Policy().Operation(x.Operation); !registered || w.Find(nil, []iam.Target{x.Target})[0] == decide.Missing {
+	if _, registered := w.Policy().Operation(x.Operation); !registered || w.Find(nil, []iam.Target{x.Target}, nil)[0] == decide.Missing {
 		return 1, []Failure{{Message: fmt.Sprintf("the operation %s or the target %s has no record", x.Operation, x.Target)}}, nil
 	}
 	missing := make(map[string]bool)

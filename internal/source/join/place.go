@@ -21,7 +21,7 @@ type place struct {
 
 func (g *Graph) findIn(layer decide.Graph, t iam.Target) decide.Node {
 	g.target[0] = t
-	return layer.Find(g.node[:0], g.target[:])[0]
+	return layer.Find(g.node[:0], g.target[:], nil)[0]
 }
 
 // domainAbove returns the id of the domain that is or holds a node.
@@ -34,9 +34,9 @@ func domainAbove(layer decide.Graph, node decide.Node) string {
 }
 
 // Find implements decide.Graph, for the request's targets.
-func (g *Graph) Find(dst []decide.Node, targets []iam.Target) []decide.Node {
+func (g *Graph) Find(dst []decide.Node, targets []iam.Target, _ *decide.Actors) []decide.Node {
 	if g.keystone != nil {
-		g.block = g.keystone.Find(g.block[:0], targets) // side by side
+		g.block = g.keystone.Find(g.block[:0], targets, &g.inKeystone.Actors) // side by side
 	}
 	for i, t := range targets {
 		row := decide.Missing

@@ -70,8 +70,8 @@ func (l *Listing) User(id string) (decide.User, bool) {
 }
 
 // Find implements decide.Graph.
-func (l *Listing) Find(dst []decide.Node, targets []iam.Target) []decide.Node {
-	found := l.Walk.Find(dst, targets)
+func (l *Listing) Find(dst []decide.Node, targets []iam.Target, of *decide.Actors) []decide.Node {
+	found := l.Walk.Find(dst, targets, of)
 	for _, node := range found[len(dst):] {
 		if node == decide.Missing {
 			l.touch(l.routing.Projects, l.routing.Mirrored)

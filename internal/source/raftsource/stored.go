@@ -116,7 +116,7 @@ func (s *Stored) Memberships(dst []decide.Membership, user decide.Actor) []decid
 }
 
 // Find implements decide.Graph.
-func (s *Stored) Find(dst []decide.Node, targets []iam.Target) []decide.Node {
+func (s *Stored) Find(dst []decide.Node, targets []iam.Target, _ *decide.Actors) []decide.Node {
 	for _, t := range targets {
 		node, ok := s.find(t)
 		if !ok {

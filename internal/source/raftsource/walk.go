@@ -113,7 +113,7 @@ func (w *walk) Children(of iam.Target, after string) iter.Seq[iam.Target] {
 		for key := range schema.Referrers(w.stored.reader, schema.TargetKey(of), span) {
 			// A domain is referred to by its projects at every depth.
 			child := iam.Target{Kind: iam.ProjectTarget, ID: key[1:]}
-			if node := w.Find(nil, []iam.Target{child})[0]; node != decide.Missing && w.Place(w.Place(node).Parent).Target == of && !yield(child) {
+			if node := w.Find(nil, []iam.Target{child}, nil)[0]; node != decide.Missing && w.Place(w.Place(node).Parent).Target == of && !yield(child) {
 				return
 			}
 		}
