@@ -22,7 +22,7 @@ from oslo_context.context import RequestContext
 
 import identity_api
 from cluster import Cluster, eventually, running
-from service import DELETE, Service, request
+from service import DELETE, WEB, Service, request
 
 CHECK = "Corbel: one check, as oslo.policy calls it"
 CORBEL = "Corbel: the middleware and one check"
@@ -57,9 +57,9 @@ def empty(_: WSGIEnvironment, start_response: StartResponse) -> list[bytes]:
     return [b""]
 
 
-def through(app: WSGIApplication, token: str) -> Trial:
+def through(app: WSGIApplication, token: str, scope: str = WEB) -> Trial:
     """Times a request through a middleware."""
-    template = request(token).environ
+    template = request(token, scope).environ
 
     def trial() -> int:
         environ, statuses = dict(template), []
