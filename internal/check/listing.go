@@ -100,6 +100,8 @@ func BadJSON(err error) error {
 	return problem.New(problem.BadRequest, iam.ExplainJSON(err).Error())
 }
 
+var _ explain.Watch = (*join.Listing)(nil)
+
 // page runs a search on the listing's version. about is what tells this listing from others.
 func (s *Session) page(p *Paging, about string, search func(explain.Search) (explain.Page, error)) (page explain.Page, paged Paged, _ error) {
 	digest, version := sha256.Sum256([]byte(about+"\n"+p.Operation)), ""

@@ -14,6 +14,8 @@ const maxNotes = 16
 // note is what a page has worked out, for the next one. It changes no answer.
 type note struct {
 	version, listing, after string
+	// mirrored means that it rests on mirrored records, and so does any page that uses it.
+	mirrored bool
 	// One of these is set.
 	heads byHead
 	ways  ways
@@ -49,8 +51,7 @@ func (ns *notes) forget(version string) {
 	ns.kept = slices.DeleteFunc(ns.kept, func(n note) bool { return n.version == version })
 }
 
-// noting is a Walk for one page, as Pins lends it. A Walk that is wrapped, to watch
-// what is read of it, is none: each of its pages reads all that it rests on.
+// noting is a Walk for one page, as Pins lends it.
 type noting struct {
 	source.Walk
 	notes *notes
@@ -58,17 +59,39 @@ type noting struct {
 	left *note
 }
 
-// recall returns what the page before left for this one, or the zero note.
-func (s Search) recall(listing string) note {
-	if w, ok := s.Walk.(*noting); ok && s.After != "" {
-		return w.notes.take(string(w.Version()), listing, s.After)
+// Watch is a Walk that wraps the one that Pins lent, to tell whether a page rests on mirrored records.
+type Watch interface {
+	Watched() source.Walk
+	RestsOnMirror() bool
+	RestOnMirror()
+}
+
+// lent returns the Walk as Pins lent it, and any Watch around that. Either may be nil.
+func (s Search) lent() (*noting, Watch) {
+	watch, watched := s.Walk.(Watch)
+	if watched {
+		s.Walk = watch.Watched()
 	}
-	return note{}
+	w, _ := s.Walk.(*noting)
+	return w, watch
+}
+
+// recall returns what the page before left for this one, or the zero note.
+func (s Search) recall(listing string) (n note) {
+	w, watch := s.lent()
+	if w != nil && s.After != "" {
+		n = w.notes.take(string(w.Version()), listing, s.After)
+	}
+	if n.mirrored {
+		watch.RestOnMirror() // a version that has a routing is always watched
+	}
+	return n
 }
 
 // leave hands n to the page that follows one.
 func (s Search) leave(listing string, page Page, n note) {
-	if w, ok := s.Walk.(*noting); ok && page.Next != "" {
-		n.version, n.listing, n.after, w.left = string(w.Version()), listing, page.Next, &n
+	if w, watch := s.lent(); w != nil && page.Next != "" {
+		n.version, n.listing, n.after, n.mirrored = string(w.Version()), listing, page.Next, watch != nil && watch.RestsOnMirror()
+		w.left = &n
 	}
 }

@@ -67,8 +67,12 @@ func TestAListingFindsItsCandidatesOnce(t *testing.T) {
 		}}
 		for s := (explain.Search{Operation: "a:b:c", Range: iam.TargetSet{iam.System: true}, Limit: 5}); found == 0 || s.After != ""; {
 			testkit.OK(t, pins.Read(version, time.Now(), func(w source.Walk, _ time.Time) (bool, error) {
-				s.Walk, version = w, string(w.Version())
+				watch := &mirrorWatch{Walk: w, rests: found == 0}
+				s.Walk, version = watch, string(w.Version())
 				page, err := c.search(s)
+				if !watch.rests {
+					t.Errorf("%s: the page after %q does not rest on the mirror, as the first did", name, s.After)
+				}
 				s.After, found = page.Next, found+len(page.Found)
 				return s.After != "", err
 			}))
@@ -86,3 +90,13 @@ func TestAListingFindsItsCandidatesOnce(t *testing.T) {
 		}
 	}
 }
+
+// mirrorWatch is the Watch of a state that has a routing.
+type mirrorWatch struct {
+	source.Walk
+	rests bool
+}
+
+func (w *mirrorWatch) Watched() source.Walk { return w.Walk }
+func (w *mirrorWatch) RestsOnMirror() bool  { return w.rests }
+func (w *mirrorWatch) RestOnMirror()        { w.rests = true }

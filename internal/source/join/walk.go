@@ -21,6 +21,8 @@ type Listing struct {
 	least   iam.Positions
 	stores  *Stores
 	now     time.Time
+	// mirrored means that mirrored records were read.
+	mirrored bool
 
 	// Lag bounds the age of any mirrored records that were read.
 	Lag time.Duration
@@ -37,11 +39,21 @@ func (l *Listing) touch(live, mirrored bool) {
 	if live {
 		l.Err = errUnlistable
 	} else if mirrored && l.Err == nil {
+		l.mirrored = true
 		if l.Lag, l.Err = l.stores.MirrorAge(l.routing, l.now); l.Err == nil {
 			l.Err = mirrorReaches(l.routing.Mirror, l.least)
 		}
 	}
 }
+
+// Watched implements explain.Watch.
+func (l *Listing) Watched() source.Walk { return l.Walk }
+
+// RestsOnMirror implements explain.Watch.
+func (l *Listing) RestsOnMirror() bool { return l.mirrored }
+
+// RestOnMirror implements explain.Watch.
+func (l *Listing) RestOnMirror() { l.touch(false, true) }
 
 // Everywhere notes that the listing could include anything of any domain.
 func (l *Listing) Everywhere() { l.touch(l.routing.Remote, l.routing.Mirrored) }
