@@ -74,9 +74,9 @@ func (r *faultRun) insist(c *client, method, path, body string) (got reply) {
 }
 
 // fillBuffers renames some groups over and over, until Pebble's tables in memory and
-// their logs are at full size. At a soak's pace they would take an hour to get there.
+// their logs are at full size. At a soak's pace they would take much of it to get there.
 func (r *faultRun) fillBuffers(operator *client) {
-	const records, bytes, total = 256, 500, 64 * mib
+	const records, bytes, total = 256, 500, 16 * mib
 	for pass := range total / (records * bytes) {
 		var body strings.Builder
 		for i := range records {

@@ -88,11 +88,12 @@ func (s *Store) configure(log pebbleLog) {
 	failures := &rate.Sometimes{Interval: time.Second}
 	s.options = &pebble.Options{
 		FormatMajorVersion: pebble.FormatValueSeparation,
-		// Pebble takes two memtables out of the cache's size.
-		CacheSize:    128 << 20,
-		MemTableSize: 32 << 20,
-		Logger:       log,
-		FS:           s.disk,
+		// Pebble takes its memtables, as a rule two, out of the cache's size. Only a large write queues more.
+		CacheSize:                   80 << 20,
+		MemTableSize:                8 << 20,
+		MemTableStopWritesThreshold: 8,
+		Logger:                      log,
+		FS:                          s.disk,
 		EventListener: &pebble.EventListener{
 			// By default this ends the process. The read that found it fails all the same.
 			DataCorruption: func(info pebble.DataCorruptionInfo) {
