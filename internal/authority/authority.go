@@ -54,8 +54,8 @@ func actsAs(trust *source.Trust, by svid.Peer) (string, *problem.Problem) {
 	}
 }
 
-// permit asks the evaluator whether by may do op on the system.
-func (s Guard) permit(g Graph, by svid.Peer, op iam.Pattern) *problem.Problem {
+// permit asks the evaluator whether by may do op on the system in g. present says where users are kept.
+func (s Guard) permit(g Graph, present source.State, by svid.Peer, op iam.Pattern) *problem.Problem {
 	user, refusal := actsAs(g.Trust(), by)
 	if refusal != nil {
 		return refusal
@@ -63,8 +63,7 @@ func (s Guard) permit(g Graph, by svid.Peer, op iam.Pattern) *problem.Problem {
 	subject := decide.Subject{Chain: iam.Chain{Sub: user}}
 	if user != iam.Operator {
 		// Each store bounds its own reads.
-		err := source.Read(s.Source, func(view source.View) error { return s.Vouch(context.Background(), view, subject) })
-		if errors.Is(err, ErrEnded) {
+		if err := s.Vouch(context.Background(), present, subject); errors.Is(err, ErrEnded) {
 			return problem.Newf(problem.NotPermitted, "the user %q is disabled or gone in its own store", user)
 		} else if err != nil {
 			return problem.From(err, s.Stores.Log)
@@ -96,7 +95,7 @@ func (s Guard) Permit(by svid.Peer, op iam.Pattern) error {
 	if err != nil {
 		return err
 	}
-	refusal := s.permit(view, by, op)
+	refusal := s.permit(view, view, by, op)
 	return s.conclude(view.Close(), refusal, by, op)
 }
 
@@ -112,6 +111,11 @@ func (s Guard) Authorize(r store.Reader, by svid.Peer, op iam.Pattern) (string, 
 		// No write can touch this user's authority, so it need not be read from r.
 		return user, s.Permit(by, op)
 	}
-	refusal := s.permit(g, by, op)
-	return user, s.conclude(g.Err(), refusal, by, op)
+	// Read from r, the routing would be a condition of the write, and a mirror changes it every round.
+	var refusal *problem.Problem
+	err = source.Read(s.Source, func(present source.View) error {
+		refusal = s.permit(g, present, by, op)
+		return g.Err()
+	})
+	return user, s.conclude(err, refusal, by, op)
 }

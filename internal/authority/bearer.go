@@ -61,7 +61,7 @@ func (s Guard) Vouch(ctx context.Context, state source.State, subject decide.Sub
 	} else if err != nil {
 		return err
 	}
-	return bearing(g.Graph, credential.Result{Subject: subject}, func(Bearer) error { return nil })
+	return Evaluate(g.Graph, subject, requireLive)
 }
 
 // Verify returns an unauthenticated problem unless a token verifies. Whether it is live is the evaluator's to say.
@@ -78,11 +78,18 @@ func (s Guard) Verify(trust *source.Trust, token string) (credential.Result, err
 
 func bearing(g decide.Graph, verified credential.Result, use func(Bearer) error) error {
 	return Evaluate(g, verified.Subject, func(e *decide.Evaluator) error {
-		if !e.Live() {
-			return ErrEnded
+		if err := requireLive(e); err != nil {
+			return err
 		}
 		return use(Bearer{verified, e})
 	})
+}
+
+func requireLive(e *decide.Evaluator) error {
+	if !e.Live() {
+		return ErrEnded
+	}
+	return nil
 }
 
 // ErrEnded is the refusal of a genuine credential that the state has ended.
