@@ -103,14 +103,14 @@ func (k tickets[T]) swap(ctx context.Context, vault *secrets.Vault, secret strin
 	return was, err
 }
 
-func (k tickets[T]) sweep(ctx context.Context, vault *secrets.Vault) error {
-	return vault.Sweep(ctx, k.folder, func(name string) bool {
+func (k tickets[T]) sweep(ctx context.Context, vault *secrets.Vault, settled time.Time) error {
+	return vault.Sweep(ctx, k.folder, settled, func(name string) bool {
 		id, _, _ := strings.Cut(name, "/")
-		return time.Since(secrets.MadeAt(id)) <= k.life
+		return settled.Sub(secrets.MadeAt(id)) <= k.life
 	})
 }
 
-// Sweep deletes the sessions and links that have run out. It is the leader's chore.
-func (c *Console) Sweep(ctx context.Context) error {
-	return cmp.Or(sessions.sweep(ctx, c.Tenants.Vault), links.sweep(ctx, c.Tenants.Vault))
+// Sweep deletes the sessions and links that had run out by settled. It is the leader's chore.
+func (c *Console) Sweep(ctx context.Context, settled time.Time) error {
+	return cmp.Or(sessions.sweep(ctx, c.Tenants.Vault, settled), links.sweep(ctx, c.Tenants.Vault, settled))
 }

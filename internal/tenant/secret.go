@@ -6,6 +6,7 @@ import (
 	"crypto/sha256"
 	"crypto/subtle"
 	"strings"
+	"time"
 
 	"github.com/corbel-iam/corbel/internal/cluster/store"
 	"github.com/corbel-iam/corbel/internal/control/secrets"
@@ -53,9 +54,9 @@ func (k secretKind) genuine(ctx context.Context, vault *secrets.Vault, secret st
 }
 
 // sweep deletes the hashes that have no record.
-func (k secretKind) sweep(ctx context.Context, s *Service) error {
+func (k secretKind) sweep(ctx context.Context, s *Service, settled time.Time) error {
 	return s.Records.View(ctx, func(snap *store.Snapshot) error {
-		return s.Vault.Sweep(ctx, k.folder, func(id string) bool {
+		return s.Vault.Sweep(ctx, k.folder, settled, func(id string) bool {
 			_, inUse := snap.Get(schema.Key(k.record(id)))
 			return inUse || snap.Err() != nil
 		})

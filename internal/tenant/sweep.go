@@ -114,5 +114,5 @@ func (s *Service) Sweep(ctx context.Context, settled time.Time) error {
 	if s.Content.Shared() && !s.Content.Unused() {
 		err = cmp.Or(err, s.Content.ForgetEvents(ctx, iam.InstantOf(settled.Add(-s.EventAge))))
 	}
-	return cmp.Or(err, keySecrets.sweep(ctx, s), inviteSecrets.sweep(ctx, s))
+	return cmp.Or(err, keySecrets.sweep(ctx, s, settled), inviteSecrets.sweep(ctx, s, settled))
 }

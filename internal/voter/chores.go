@@ -22,6 +22,11 @@ func (v *voter) whileLeading(what string, every time.Duration, do func(context.C
 	v.repeat(what, every, func() bool { return v.Node.Status().Leads() }, do)
 }
 
+// sweep is whileLeading for a job that deletes by age, and so goes by a time that has surely passed.
+func (v *voter) sweep(what string, every time.Duration, do func(_ context.Context, settled time.Time) error) {
+	v.whileLeading(what, every, func(ctx context.Context) error { return do(ctx, v.Clock.Settled()) })
+}
+
 // repeat adds a job that is done again and again, while it is wanted.
 func (v *voter) repeat(what string, every time.Duration, wanted func() bool, do func(context.Context) error) {
 	var due time.Time

@@ -82,7 +82,7 @@ func (v *voter) openTenants(writer *records.Writer) (*tenantapi.Server, error) {
 	}
 	v.whileLeading("store audit events", time.Second, tenants.Drain)
 	v.whileLeading("erase deleted workspaces", time.Second, tenants.Erase)
-	v.whileLeading("sweep spent invites and keys", time.Minute, func(ctx context.Context) error { return tenants.Sweep(ctx, v.Clock.Settled()) })
+	v.sweep("sweep spent invites and keys", time.Minute, tenants.Sweep)
 	v.repeat("save when keys were used", 10*time.Second, func() bool { return true }, tenants.SaveKeyUses)
 	v.OnClose(func() error {
 		ctx, cancel := context.WithTimeout(context.Background(), 2*time.Second)
@@ -105,7 +105,7 @@ func (v *voter) addConsole(tenants *tenantapi.Server) {
 	pages := &console.Console{Server: tenants, Options: v.options.Tenants.Console, Data: v.Data, Pulses: new(pulse.Board)}
 	pages.Register(v.Public, v.Internal)
 	v.SharePulses(pages.Pulses)
-	v.whileLeading("sweep old sessions", 10*time.Minute, pages.Sweep)
+	v.sweep("sweep old sessions", 10*time.Minute, pages.Sweep)
 }
 
 // openEvaluation returns nil if evaluation is switched off.
@@ -121,9 +121,7 @@ func (v *voter) openEvaluation(tenants *tenant.Service) (*eval.Service, error) {
 		v.OnClose(evaluation.Close)
 	}
 	if err == nil && options.RunAge > 0 {
-		v.whileLeading("delete old runs", min(options.RunAge, time.Hour), func(ctx context.Context) error {
-			return evaluation.Expire(ctx, v.Clock.Settled())
-		})
+		v.sweep("delete old runs", min(options.RunAge, time.Hour), evaluation.Expire)
 	}
 	return evaluation, err
 }

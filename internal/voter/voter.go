@@ -147,14 +147,8 @@ func (v *voter) addServices() error {
 	tenants.Register(public, v.Internal)
 	v.addConsole(tenants)
 
-	v.whileLeading("look after the signing keys", time.Minute, func(ctx context.Context) error {
-		// A key dated by a clock that is far ahead would hold up every later rotation.
-		if time.Since(v.Clock.Settled()) > 30*24*time.Hour {
-			return errors.New("the clock has moved on by over 30 days, so this waits for a day or two")
-		}
-		return v.keys.Upkeep(ctx)
-	})
-	v.whileLeading("sweep expired revocations", time.Second, func(ctx context.Context) error { return tokens.Sweep(ctx, v.Clock.Settled()) })
+	v.sweep("look after the signing keys", time.Minute, v.keys.Upkeep)
+	v.sweep("sweep expired revocations", time.Second, tokens.Sweep)
 	v.whileLeading("fetch issuers' keys", v.options.JWKSInterval, func(ctx context.Context) error {
 		_, err := fetcher.Refresh(ctx, false)
 		return err

@@ -51,6 +51,7 @@ func TestASoleVotersClockSteps(t *testing.T) {
 	}
 
 	// Nothing is deleted by a clock that has run ahead, even if the node starts by it.
+	browser := s.signedIn("ana")
 	clock.Set(40 * day)
 	ops.awaitSweep()
 	s.stop()
@@ -58,6 +59,7 @@ func TestASoleVotersClockSteps(t *testing.T) {
 	ops.awaitSweep()
 	clock.Set(0)
 	sound()
+	same(t, "a console session has ended", browser.signedOut(), false)
 
 	// Past its own SVID's life, and back.
 	clock.Set(400 * day)

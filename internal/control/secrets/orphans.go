@@ -39,12 +39,12 @@ func MadeAt(id string) time.Time {
 }
 
 // Sweep deletes the secrets under prefix, each named by NewID, that are not in
-// use, and are too old to be waiting for their record.
-func (v *Vault) Sweep(ctx context.Context, prefix string, inUse func(id string) bool) error {
+// use, and by settled were too old to be waiting for their record.
+func (v *Vault) Sweep(ctx context.Context, prefix string, settled time.Time, inUse func(id string) bool) error {
 	var orphans []string
 	err := v.Writer().Node.Store().Read(func(snap *store.Snapshot) error {
 		for key := range snap.Scan(store.Prefix(prefixSecret + prefix)) {
-			if id := key[len(prefixSecret+prefix):]; time.Since(MadeAt(id)) > orphanAge && !inUse(id) {
+			if id := key[len(prefixSecret+prefix):]; settled.Sub(MadeAt(id)) > orphanAge && !inUse(id) {
 				orphans = append(orphans, key)
 			}
 		}

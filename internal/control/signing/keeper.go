@@ -110,20 +110,23 @@ func (k *Keeper) Withdraw(ctx context.Context, kid string) (*iam.OwnIssuer, erro
 	})
 }
 
-// Upkeep retires the keys whose tokens have all expired, and rotates one that is old.
-func (k *Keeper) Upkeep(ctx context.Context) error {
-	own, err := k.edit(ctx, k.age)
+// Upkeep retires the keys whose tokens had all expired by settled, and rotates one that was old by then.
+func (k *Keeper) Upkeep(ctx context.Context, settled time.Time) error {
+	own, err := k.edit(ctx, func(own *iam.OwnIssuer, now time.Time, fresh func() iam.SigningKey) error {
+		return k.age(own, settled, now, fresh)
+	})
 	if err != nil {
 		return err
 	}
-	return k.Vault.Sweep(ctx, secretPrefix, func(kid string) bool {
+	return k.Vault.Sweep(ctx, secretPrefix, settled, func(kid string) bool {
 		return slices.ContainsFunc(own.Keys, func(key iam.SigningKey) bool { return key.KID == kid })
 	})
 }
 
-func (k *Keeper) age(own *iam.OwnIssuer, now time.Time, fresh func() iam.SigningKey) error {
-	own.Keys = own.Keys[own.Signer(iam.InstantOf(now.Add(-overlap))):]
-	if n := len(own.Keys); n > 1 && now.Sub(own.Keys[n-2].SignsFrom.Time()) > keyLife {
+func (k *Keeper) age(own *iam.OwnIssuer, settled, now time.Time, fresh func() iam.SigningKey) error {
+	own.Keys = own.Keys[own.Signer(iam.InstantOf(settled.Add(-overlap))):]
+	// A key dated by a clock that is far ahead would hold up every later rotation.
+	if n := len(own.Keys); n > 1 && settled.Sub(own.Keys[n-2].SignsFrom.Time()) > keyLife && now.Sub(settled) < keyLife {
 		return k.rotate(own, now, fresh)
 	}
 	return nil

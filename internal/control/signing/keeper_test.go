@@ -39,7 +39,7 @@ func TestAKeyIsPublishedBeforeItSignsAndWhileItsTokensLive(t *testing.T) {
 					testkit.OK(t, err)
 				}
 			}
-			testkit.OK(t, k.age(own, now, fresh))
+			testkit.OK(t, k.age(own, now, now, fresh))
 			if age := now.Sub(sign().SignsFrom.Time()); age > keyLife {
 				t.Fatalf("a key still signs after %s", age)
 			}
@@ -55,6 +55,34 @@ func TestAKeyIsPublishedBeforeItSignsAndWhileItsTokensLive(t *testing.T) {
 			}
 		}
 	})
+}
+
+func TestAClockThatRunsAheadRetiresAndRotatesNothing(t *testing.T) {
+	const day = 24 * time.Hour
+	rotated := time.Date(2030, 1, 1, 0, 0, 0, 0, time.UTC)
+	for _, c := range []struct {
+		settled, ahead time.Duration
+		want           string
+	}{
+		{time.Minute, 0, "retiring signing standby"},
+		{time.Minute, 20 * day, "retiring signing standby"},
+		{29 * day, 2 * day, "signing standby"},
+		{31 * day, 400 * day, "signing standby"},
+		{31 * day, 2 * day, "signing standby new"},
+	} {
+		own := &iam.OwnIssuer{Keys: []iam.SigningKey{
+			{KID: "retiring", SignsFrom: iam.InstantOf(rotated.Add(-day))}, {KID: "signing", SignsFrom: iam.InstantOf(rotated)}, {KID: "standby"},
+		}}
+		settled := rotated.Add(c.settled)
+		testkit.OK(t, new(Keeper).age(own, settled, settled.Add(c.ahead), func() iam.SigningKey { return iam.SigningKey{KID: "new"} }))
+		var kids []string
+		for _, key := range own.Keys {
+			kids = append(kids, key.KID)
+		}
+		if got := strings.Join(kids, " "); got != c.want {
+			t.Errorf("%s after a rotation, with the clock %s ahead: got %q, want %q", c.settled, c.ahead, got, c.want)
+		}
+	}
 }
 
 func TestAudiences(t *testing.T) {

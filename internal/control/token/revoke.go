@@ -48,11 +48,11 @@ func (s *Service) Revoke(ctx context.Context, by svid.Peer, token string) (iam.V
 	return written.Version, err
 }
 
-// Sweep deletes the revocations whose tokens had expired by now, and the old entries of the feed.
-func (s *Service) Sweep(ctx context.Context, now time.Time) error {
+// Sweep deletes the revocations whose tokens had expired by settled, and the old entries of the feed.
+func (s *Service) Sweep(ctx context.Context, settled time.Time) error {
 	expired := func(key, value string) bool {
 		revocation, err := schema.DecodeAs[*iam.Revocation](key, value)
-		return err == nil && revocation.ExpiresAt.Lapsed(iam.InstantOf(now.Add(-revocationGrace)))
+		return err == nil && revocation.ExpiresAt.Lapsed(iam.InstantOf(settled.Add(-revocationGrace)))
 	}
 	var revocations, entries []string
 	err := s.Records.Node.Store().Read(func(snap *store.Snapshot) error {
@@ -63,7 +63,7 @@ func (s *Service) Sweep(ctx context.Context, now time.Time) error {
 		}
 		for key, value := range snap.Scan(schema.FeedAfter(0)) {
 			entry, err := schema.DecodeFeedEntry(key, value)
-			if err != nil || now.Sub(entry.At) < feedAge {
+			if err != nil || settled.Sub(entry.At) < feedAge {
 				return err
 			}
 			entries = append(entries, key)
