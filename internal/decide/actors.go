@@ -14,23 +14,16 @@ type Actors struct {
 	filter [filterBits / 64]uint64
 }
 
-func (a *Actors) reset(user Actor) {
+// Reset makes a a user in no group.
+func (a *Actors) Reset(user Actor) {
 	for _, group := range a.Groups {
 		a.filter[group%filterBits/64] = 0
 	}
 	a.User, a.Groups = user, a.Groups[:0]
 }
 
-// Set makes a a user and some groups, which it sorts.
-func (a *Actors) Set(user Actor, groups []Actor) {
-	a.reset(user)
-	slices.Sort(groups)
-	for _, group := range groups {
-		a.add(group)
-	}
-}
-
-func (a *Actors) add(group Actor) {
+// Add adds a group. Groups must come in ascending order.
+func (a *Actors) Add(group Actor) {
 	a.Groups = append(a.Groups, group)
 	a.filter[group%filterBits/64] |= 1 << (group % 64)
 }

@@ -132,7 +132,7 @@ func (e *Evaluator) Holdings(s Standing) (holdings []Holding) {
 	}
 	actors, until := Actors{User: user.Actor}, make(map[Actor]iam.Instant)
 	for _, m := range e.graph.Memberships(nil, user.Actor) {
-		actors.add(m.Group)
+		actors.Add(m.Group)
 		until[m.Group] = m.ExpiresAt
 	}
 	type identity struct {

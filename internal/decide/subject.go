@@ -59,11 +59,11 @@ func (e *Evaluator) admit() Reason {
 	if !user.Enabled || !domain.Enabled {
 		return NoGrant
 	}
-	e.actors.reset(user.Actor)
+	e.actors.Reset(user.Actor)
 	e.memberships = e.graph.Memberships(e.memberships[:0], user.Actor)
 	for _, m := range e.memberships {
 		if !m.ExpiresAt.Lapsed(e.now) {
-			e.actors.add(m.Group)
+			e.actors.Add(m.Group)
 		}
 	}
 	return ""
