@@ -141,7 +141,7 @@ func (s *Service) settle(ctx context.Context, by *Principal, selected string) er
 		})
 	})
 	if err == nil && by.Via == ViaKey && by.Workspace != nil {
-		s.uses.note(keyUse{by.Workspace.Tenant(), by.KeyID()})
+		s.uses.note(by.useOf(by.KeyID()))
 	}
 	return err
 }

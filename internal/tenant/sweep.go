@@ -83,7 +83,8 @@ func (s *Service) SecretsOf(tenant string) secrets.Folder {
 	return secrets.Folder{Vault: s.Vault, Prefix: "tenants/" + tenant + "/"}
 }
 
-// Sweep deletes spent invites, long-expired keys, the hashes of both, and old events. It is the leader's chore.
+// Sweep deletes spent invites, long-expired keys, the hashes of both, the uses of keys
+// that are gone, and old events. It is the leader's chore.
 func (s *Service) Sweep(ctx context.Context, settled time.Time) error {
 	var spent []iam.Record
 	err := s.read(func(st state) error {
@@ -112,7 +113,7 @@ func (s *Service) Sweep(ctx context.Context, settled time.Time) error {
 		}))
 	}
 	if s.Content.Shared() && !s.Content.Unused() {
-		err = cmp.Or(err, s.Content.ForgetEvents(ctx, iam.InstantOf(settled.Add(-s.EventAge))))
+		err = cmp.Or(err, s.Content.ForgetEvents(ctx, iam.InstantOf(settled.Add(-s.EventAge))), s.sweepKeyUses(ctx))
 	}
 	return cmp.Or(err, keySecrets.sweep(ctx, s, settled), inviteSecrets.sweep(ctx, s, settled))
 }

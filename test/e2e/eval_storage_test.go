@@ -78,12 +78,7 @@ func TestDeletingAWorkspaceEndsAndErasesItsEvaluation(t *testing.T) {
 		acme, _ := s.stocks(gate, "acme")
 		beta, card := s.stocks(gate, "beta")
 		gate.holds("acme0", "beta0")
-		driver, source := "sqlite", "file:"+datadir.Dir(s.dir).Content()+"?mode=ro&_pragma=busy_timeout(30000)"
-		if database != nil {
-			driver, source = "pgx", database[1]
-		}
-		db := testkit.Must(sql.Open(driver, source))
-		defer db.Close()
+		db := s.contentIn(database)
 		holdsAcme := func(table string) (found bool) {
 			testkit.OK(t, db.QueryRowContext(t.Context(), "SELECT EXISTS (SELECT 1 FROM corbel_"+table+" WHERE tenant LIKE 'acme%')").Scan(&found))
 			return found

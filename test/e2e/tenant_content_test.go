@@ -1,6 +1,7 @@
 package e2e
 
 import (
+	"database/sql"
 	"fmt"
 	"path/filepath"
 	"slices"
@@ -158,4 +159,45 @@ func TestContentGoesFromSQLiteToPostgreSQLAndBack(t *testing.T) {
 	from.restart()
 	from.awaitLine("PostgreSQL has content of its own")
 	key.on(from).isFurnished()
+}
+
+// contentIn opens the server's content, given the flags of onSQLiteAndPostgres.
+func (s *server) contentIn(database []string) *sql.DB {
+	driver, source := "sqlite", "file:"+datadir.Dir(s.dir).Content()+"?mode=ro&_pragma=busy_timeout(30000)"
+	if database != nil {
+		driver, source = "pgx", database[1]
+	}
+	db := testkit.Must(sql.Open(driver, source))
+	s.t.Cleanup(func() { db.Close() })
+	return db
+}
+
+func TestAKeysLastUseGoesWithIt(t *testing.T) {
+	t.Parallel()
+	onSQLiteAndPostgres(t, func(t *testing.T, database []string) {
+		s := serveTenants(t, database...)
+		ana := s.person("ana").founds("acme")
+		ben := ana.admits(s.person("ben"), iam.Member)
+		kept, revoked, bens, others := ana.key(""), ana.key(""), ben.key(""), s.tenantKey("beta")
+		for _, key := range []visitor{kept, revoked, bens, others} {
+			key.ok("GET /me", "")
+		}
+		db := s.contentIn(database)
+		// A voter saves the uses as it stops, and sweeps as it starts to lead.
+		leaves := func(rows int) {
+			t.Helper()
+			s.stop()
+			s.restart()
+			testkit.Eventually(t, fmt.Sprint(rows, " uses are stored"), func() bool {
+				var stored int
+				testkit.OK(t, db.QueryRowContext(t.Context(), "SELECT count(*) FROM corbel_key_uses").Scan(&stored))
+				return stored == rows
+			})
+		}
+		leaves(4)
+		revoked.ok("DELETE /keys/"+revoked.keyID, "")
+		ana.ok("DELETE /members/"+ben.subject, "")
+		leaves(2)
+		same(t, "a live key has a last use", allPages[tenant.Key](ana, "/keys")[0].LastUsedAt != 0, true)
+	})
 }
