@@ -1,7 +1,6 @@
 package members
 
 import (
-	"cmp"
 	"context"
 	"sync"
 	"sync/atomic"
@@ -42,7 +41,10 @@ func (c *Cluster) trade(ctx context.Context, with cluster.Member) error {
 	client := svid.NewClient(c.Authz.Client.Identity).Only(with.SpiffeID)
 	defer client.Close()
 	theirs, err := svid.Call[secrets.Keys](ctx, client, with.Address, c.Secrets.Path(keysPath), c.keyring.Keys())
-	return cmp.Or(err, c.keyring.Add(theirs))
+	if err != nil {
+		return err
+	}
+	return c.keyring.Add(theirs)
 }
 
 func (c *Cluster) serveKeys(call *route.Call, theirs secrets.Keys) (secrets.Keys, error) {
