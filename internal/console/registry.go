@@ -127,8 +127,8 @@ func loadEntry[S spec.Spec](v *visit, r tenantapi.Registry[S], k kind) (e regist
 const uploadPath = inWorkspace + "/datasets/-/upload"
 
 func (c *Console) addUpload() {
-	form := page(c, uploadPath, "upload", func(v *visit) (tenant.None, error) {
-		return tenant.None{}, v.require(tenantapi.ImportDataset.Operation)
+	form := page(c, uploadPath, "upload", func(v *visit) (route.None, error) {
+		return route.None{}, v.require(tenantapi.ImportDataset.Operation)
 	})
 	c.action(uploadPath, form, func(v *visit) error {
 		name, data, err := v.file("file")

@@ -23,7 +23,7 @@ func (c *Console) addWorkspaces() {
 		}
 		return v.forward(v.In())
 	})
-	create := page(c, "/new", "new", func(*visit) (tenant.None, error) { return tenant.None{}, nil })
+	create := page(c, "/new", "new", func(*visit) (route.None, error) { return route.None{}, nil })
 	c.action("/new", create, func(v *visit) error {
 		made, err := call(v, tenantapi.CreateWorkspace, tenant.NewWorkspace{Name: v.Field("name"), ID: strings.TrimSpace(v.Field("id"))})
 		return v.finish(err, v.Link("w", made.ID), "created")
@@ -34,14 +34,14 @@ func (c *Console) addWorkspaces() {
 	settings := page(c, inWorkspace+"/settings", "settings", loadSettings)
 	c.action(inWorkspace+"/settings", settings, saveSettings)
 	c.action(inWorkspace+"/settings/leave", settings, func(v *visit) error {
-		_, err := call(v, tenantapi.LeaveWorkspace, tenant.None{})
+		_, err := call(v, tenantapi.LeaveWorkspace, route.None{})
 		return v.finish(err, v.Link(), "left")
 	})
 	c.action(inWorkspace+"/settings/delete", settings, func(v *visit) error {
 		if name := cmp.Or(v.By.Workspace.Name, v.By.Workspace.ID); strings.TrimSpace(v.Field("confirm")) != name {
 			return problem.New(problem.BadRequest, "nothing was deleted: type the workspace's name exactly as it is shown")
 		}
-		_, err := call(v, tenantapi.DeleteWorkspace, tenant.None{})
+		_, err := call(v, tenantapi.DeleteWorkspace, route.None{})
 		return v.finish(err, v.Link(), "deleted")
 	})
 }
@@ -56,7 +56,7 @@ func loadOverview(v *visit) (o overview, err error) {
 	if !v.Offers(tenantapi.GetUsage.Operation) || !v.Tenants.Content.Shared() {
 		return o, v.forward(v.In("members"))
 	}
-	if o.Usage, err = call(v, tenantapi.GetUsage, tenant.None{}); err != nil {
+	if o.Usage, err = call(v, tenantapi.GetUsage, route.None{}); err != nil {
 		return o, err
 	}
 	recent, err := call(v, tenantapi.ListScorecards, eval.ScorecardQuery{Query: eval.Query{Paging: route.Paging{Limit: 6}}})
@@ -75,7 +75,7 @@ type settings struct {
 }
 
 func loadSettings(v *visit) (settings, error) {
-	w, err := call(v, tenantapi.GetWorkspace, tenant.None{})
+	w, err := call(v, tenantapi.GetWorkspace, route.None{})
 	if err != nil {
 		return settings{}, err
 	}

@@ -7,6 +7,7 @@ import (
 	"github.com/corbel-iam/corbel/internal/content"
 	"github.com/corbel-iam/corbel/internal/iam"
 	"github.com/corbel-iam/corbel/internal/problem"
+	"github.com/corbel-iam/corbel/internal/route"
 	"github.com/corbel-iam/corbel/internal/tenant"
 )
 
@@ -74,7 +75,7 @@ func (s *Service) usage(ctx context.Context, t content.Tenant) (u Usage, err err
 }
 
 // Usage describes the active workspace's.
-func (s *Service) Usage(ctx context.Context, by *tenant.Principal, _ tenant.None) (Usage, error) {
+func (s *Service) Usage(ctx context.Context, by *tenant.Principal, _ route.None) (Usage, error) {
 	return s.usage(ctx, s.tenants.ContentOf(by))
 }
 
@@ -96,8 +97,8 @@ func (u Usage) admits(cases int) error {
 	return nil
 }
 
-// Grant is one workspace's own allowance. What it leaves out is the server's.
-type Grant struct {
+// AllowanceChange sets one workspace's own allowance. What it leaves out is the server's.
+type AllowanceChange struct {
 	tenant.Ref     `embed:""`
 	Concurrency    *int   `json:"concurrency,omitzero" minimum:"1" maximum:"1000" doc:"Most cases under way at once."`
 	Queue          *int   `json:"queue,omitzero" minimum:"1" doc:"Most runs and scorecards that are not finished."`
@@ -106,14 +107,14 @@ type Grant struct {
 }
 
 // SetAllowance replaces a workspace's own allowance, for the operator.
-func (s *Service) SetAllowance(ctx context.Context, _ *tenant.Principal, g Grant) (usage Usage, _ error) {
-	t, err := s.tenants.ContentByID(g.ID)
+func (s *Service) SetAllowance(ctx context.Context, _ *tenant.Principal, c AllowanceChange) (usage Usage, _ error) {
+	t, err := s.tenants.ContentByID(c.ID)
 	if err != nil {
 		return usage, err
 	}
 	var opened []content.Lane
 	err = t.Exclusively(ctx, func(t content.Tenant) (err error) {
-		if _, err := t.Exec(ctx, saveAllowance, encode(g)); err != nil {
+		if _, err := t.Exec(ctx, saveAllowance, encode(c)); err != nil {
 			return err
 		}
 		// Work that is under way gets any more room at once.

@@ -136,9 +136,9 @@ func (s *Service) PutSecret(ctx context.Context, by *tenant.Principal, c SecretC
 }
 
 // DeleteSecret deletes a secret. The cases that start afterwards and need it are errors.
-func (s *Service) DeleteSecret(ctx context.Context, by *tenant.Principal, r SecretRef) (tenant.None, error) {
+func (s *Service) DeleteSecret(ctx context.Context, by *tenant.Principal, r SecretRef) (route.None, error) {
 	if err := s.content.Ready(ctx); err != nil {
-		return tenant.None{}, err
+		return route.None{}, err
 	}
 	err := s.tenants.SecretsOf(by.Workspace.Tenant()).Change(ctx, r.Name, func(old []byte, _ int) ([]byte, error) {
 		if old == nil {
@@ -147,9 +147,9 @@ func (s *Service) DeleteSecret(ctx context.Context, by *tenant.Principal, r Secr
 		return nil, nil
 	})
 	if err != nil {
-		return tenant.None{}, err
+		return route.None{}, err
 	}
-	return tenant.None{}, s.tenants.ContentOf(by).Append(context.WithoutCancel(ctx), by.Event("secret.deleted", r.Name, nil))
+	return route.None{}, s.tenants.ContentOf(by).Append(context.WithoutCancel(ctx), by.Event("secret.deleted", r.Name, nil))
 }
 
 // SecretQuery asks for a page of secrets.

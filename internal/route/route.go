@@ -69,8 +69,8 @@ func (m Mux) Route(pattern string, handle func(*Call) error) {
 func Abort() { panic(http.ErrAbortHandler) }
 
 // JSON makes a handler of a function from a request's JSON to a reply's.
-// Such a function waits on the group, which has its
-// own limits, so the server's limit on the reply does not apply.
+// Such a function waits on the Raft group, which has its own limits, so the
+// server's limit on the reply does not apply.
 func JSON[In, Out any](do func(*Call, In) (Out, error)) func(*Call) error {
 	return func(c *Call) error {
 		in, err := ReadJSON[In](c)
@@ -98,7 +98,7 @@ func ReadJSON[In any](c *Call) (in In, _ error) {
 	return in, nil
 }
 
-// None is the In of a route that takes nothing, or the Out of one that returns nothing.
+// None is the request of a route or an operation that takes nothing, or the reply of one that returns nothing.
 type None struct{}
 
 // BodyError explains a failure to read the body.

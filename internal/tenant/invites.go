@@ -101,8 +101,8 @@ type Ref struct {
 }
 
 // RevokeInvite ends an invite. Those who have joined by it stay.
-func (s *Service) RevokeInvite(ctx context.Context, by *Principal, r Ref) (None, error) {
-	return None{}, s.write(ctx, by, func(t *txn) error {
+func (s *Service) RevokeInvite(ctx context.Context, by *Principal, r Ref) (route.None, error) {
+	return route.None{}, s.write(ctx, by, func(t *txn) error {
 		invite, err := schema.Get(t, &iam.Invite{ID: r.ID})
 		if invite == nil || invite.WorkspaceID != t.in.ID {
 			return cmp.Or(err, error(problem.Newf(problem.NotFound, "the workspace %q has no such invite", t.in.ID)))

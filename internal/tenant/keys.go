@@ -129,8 +129,8 @@ func (t *txn) key(id string) (*iam.APIKey, error) {
 }
 
 // RevokeKey ends a key, and the tokens, keys and invites that were made with it.
-func (s *Service) RevokeKey(ctx context.Context, by *Principal, r Ref) (None, error) {
-	return None{}, s.write(ctx, by, func(t *txn) error {
+func (s *Service) RevokeKey(ctx context.Context, by *Principal, r Ref) (route.None, error) {
+	return route.None{}, s.write(ctx, by, func(t *txn) error {
 		key, err := t.key(r.ID)
 		if err == nil {
 			t.remove(key)

@@ -37,7 +37,7 @@ type Membership struct {
 }
 
 // Me says who by is.
-func (s *Service) Me(ctx context.Context, by *Principal, _ None) (Me, error) {
+func (s *Service) Me(ctx context.Context, by *Principal, _ route.None) (Me, error) {
 	me := Me{Subject: by.Subject, Email: by.Email, Via: by.Via, KeyID: by.KeyID()}
 	if by.Role != "" {
 		me.Roles = []iam.WorkspaceRole{by.Role}

@@ -151,17 +151,17 @@ func (s *Service) SetMemberRole(ctx context.Context, by *Principal, r RoleChange
 }
 
 // RemoveMember removes a member, with their personal keys and their invites.
-func (s *Service) RemoveMember(ctx context.Context, by *Principal, r MemberRef) (None, error) {
-	return None{}, s.write(ctx, by, func(t *txn) error {
+func (s *Service) RemoveMember(ctx context.Context, by *Principal, r MemberRef) (route.None, error) {
+	return route.None{}, s.write(ctx, by, func(t *txn) error {
 		seat, role, err := t.member(r.Subject)
 		return cmp.Or(err, t.move(seat, role, ""))
 	})
 }
 
 // Leave removes by from the active workspace.
-func (s *Service) Leave(ctx context.Context, by *Principal, _ None) (None, error) {
+func (s *Service) Leave(ctx context.Context, by *Principal, _ route.None) (route.None, error) {
 	if err := cmp.Or(by.inPerson("leave a workspace"), by.meant()); err != nil {
-		return None{}, err
+		return route.None{}, err
 	}
 	return s.RemoveMember(ctx, by, MemberRef{by.Subject})
 }

@@ -6,6 +6,7 @@ import (
 
 	"github.com/corbel-iam/corbel/internal/iam"
 	"github.com/corbel-iam/corbel/internal/problem"
+	"github.com/corbel-iam/corbel/internal/route"
 )
 
 // TenantKeyRequest asks the operator's way for a workspace key.
@@ -75,8 +76,8 @@ func (s *Service) Oversee(ctx context.Context, by *Principal, r Oversight) (Work
 }
 
 // Release lets the id of a deleted workspace be used again.
-func (s *Service) Release(ctx context.Context, by *Principal, r Ref) (None, error) {
-	return None{}, s.write(ctx, by, func(t *txn) error {
+func (s *Service) Release(ctx context.Context, by *Principal, r Ref) (route.None, error) {
+	return route.None{}, s.write(ctx, by, func(t *txn) error {
 		retired := &iam.RetiredWorkspace{ID: r.ID}
 		if t.remove(retired); !t.has(retired) {
 			return problem.New(problem.NotFound, "no deleted workspace has that id")

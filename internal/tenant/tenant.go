@@ -22,6 +22,7 @@ import (
 	"github.com/corbel-iam/corbel/internal/control/secrets"
 	"github.com/corbel-iam/corbel/internal/iam"
 	"github.com/corbel-iam/corbel/internal/journal"
+	"github.com/corbel-iam/corbel/internal/route"
 	"github.com/corbel-iam/corbel/internal/tenant/signin"
 )
 
@@ -32,7 +33,7 @@ type Service struct {
 	// guesses are counted apart, or people's expired tokens behind a proxy would shut the operator out.
 	failures, guesses *failures
 	// extras is open while content that replies can do without is not worth waiting for.
-	extras *gobreaker.CircuitBreaker[None]
+	extras *gobreaker.CircuitBreaker[route.None]
 	roster roster
 	// signedIn has the profile of each token whose sign-in has been recorded.
 	signedIn *lru.Cache[string, signin.Profile]
@@ -83,9 +84,6 @@ func newCache[K comparable, V any](size int) *lru.Cache[K, V] {
 	cache, _ := lru.New[K, V](size) // only a size below one fails
 	return cache
 }
-
-// None is the request of an operation that takes nothing, or the reply of one that returns nothing.
-type None struct{}
 
 // after returns the moment some hours after another.
 func after(start iam.Instant, hours float64) iam.Instant {

@@ -11,6 +11,7 @@ import (
 
 	"github.com/corbel-iam/corbel/internal/iam"
 	"github.com/corbel-iam/corbel/internal/problem"
+	"github.com/corbel-iam/corbel/internal/route"
 	"github.com/corbel-iam/corbel/internal/source/schema"
 )
 
@@ -96,7 +97,7 @@ func (s *Service) CreateWorkspace(ctx context.Context, by *Principal, r NewWorks
 }
 
 // Workspace describes the active workspace.
-func (s *Service) Workspace(ctx context.Context, by *Principal, _ None) (Workspace, error) {
+func (s *Service) Workspace(ctx context.Context, by *Principal, _ route.None) (Workspace, error) {
 	return s.workspaceOf(ctx, by.Workspace), nil
 }
 
@@ -150,8 +151,8 @@ func (t *txn) asOwner(what string) error {
 }
 
 // DeleteWorkspace ends all access to the active workspace. Its content is erased soon after.
-func (s *Service) DeleteWorkspace(ctx context.Context, by *Principal, _ None) (None, error) {
-	return None{}, s.write(ctx, by, func(t *txn) error {
+func (s *Service) DeleteWorkspace(ctx context.Context, by *Principal, _ route.None) (route.None, error) {
+	return route.None{}, s.write(ctx, by, func(t *txn) error {
 		t.remove(t.in)
 		return cmp.Or(t.asOwner("delete it"), by.meant())
 	})

@@ -17,6 +17,7 @@ import (
 	"github.com/corbel-iam/corbel/internal/api/tenantapi"
 	"github.com/corbel-iam/corbel/internal/iam"
 	"github.com/corbel-iam/corbel/internal/problem"
+	"github.com/corbel-iam/corbel/internal/route"
 	"github.com/corbel-iam/corbel/internal/tenant"
 	"github.com/corbel-iam/corbel/internal/testkit"
 )
@@ -97,12 +98,12 @@ func TestARealMCPClientManagesAWorkspace(t *testing.T) {
 	key := useTool[tenant.IssuedKey](t, guest, "create_key", `{}`)
 	agent := testkit.Must(s.holderOf(key.APIKey).connect())
 	same(t, "the agent's workspace", useTool[tenant.Workspace](t, agent, "get_workspace", `{}`).ID, "acme")
-	useTool[tenant.None](t, ana, "remove_member", inAcme(fmt.Sprintf(`{"subject":%q}`, ben.subject)))
+	useTool[route.None](t, ana, "remove_member", inAcme(fmt.Sprintf(`{"subject":%q}`, ben.subject)))
 	if _, err := agent.CallTool(t.Context(), &mcp.CallToolParams{Name: "get_workspace"}); err == nil {
 		t.Error("a removed member's key still calls tools")
 	}
 
-	useTool[tenant.None](t, ana, "delete_workspace", `{"workspace":"acme"}`)
+	useTool[route.None](t, ana, "delete_workspace", `{"workspace":"acme"}`)
 	same(t, "workspaces left", len(useTool[toolPage[tenant.Membership]](t, ana, "list_workspaces", `{}`).Items), 1)
 }
 

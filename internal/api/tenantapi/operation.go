@@ -74,7 +74,7 @@ type Op[In, Out any] struct {
 
 func declare[In, Out any](spec Spec, run func(context.Context, Services, *tenant.Principal, In) (Out, error)) Op[In, Out] {
 	o := &Operation{Spec: spec, NewRequest: func() any { return new(In) }, in: reflect.TypeFor[In](), out: reflect.TypeFor[Out]()}
-	if o.Method, o.Path, _ = strings.Cut(spec.Route, " "); o.out == reflect.TypeFor[tenant.None]() {
+	if o.Method, o.Path, _ = strings.Cut(spec.Route, " "); o.out == reflect.TypeFor[route.None]() {
 		o.Status = http.StatusNoContent
 	}
 	o.Status = cmp.Or(o.Status, http.StatusOK)

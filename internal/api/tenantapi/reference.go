@@ -15,7 +15,6 @@ import (
 	"github.com/danielgtaylor/huma/v2"
 
 	"github.com/corbel-iam/corbel/internal/route"
-	"github.com/corbel-iam/corbel/internal/tenant"
 )
 
 const (
@@ -61,7 +60,7 @@ func (s *Server) reference() ([]byte, error) {
 		if o.Lists() {
 			out = out.Field(0).Type.Elem()
 		} else if o.Downloads() {
-			out = reflect.TypeFor[tenant.None]()
+			out = reflect.TypeFor[route.None]()
 		}
 		entries = append(entries, entry{o, fieldsOf("", requests()[o]), fieldsOf("", requestRegistry.Schema(out, false, ""))})
 	}

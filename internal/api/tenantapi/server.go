@@ -151,7 +151,7 @@ func (s *Server) handler(o *Operation, authenticate func(*route.Call) (*tenant.P
 			header.Set("Link", route.NextLink(*c.R.URL, page.After()))
 		}
 		switch reply := reply.(type) {
-		case tenant.None:
+		case route.None:
 			c.W.WriteHeader(o.Status)
 			return nil
 		case route.Download:
