@@ -33,7 +33,7 @@ func FuzzTicket(f *testing.F) {
 	f.Add(secret, secret[:secrets.IDLength]+strings.Repeat("b", 26))
 	f.Add(secret, "../"+secret)
 	f.Fuzz(func(t *testing.T, secret, cookie string) {
-		sealed := testkit.JSON(ticket[int]{ticketFormat, hashOf(secret), 1})
+		sealed := testkit.JSON(ticket[int]{ticketFormat, secrets.Hash(secret), 1})
 		if opened := open[int](sealed, cookie) != nil; opened != (cookie == secret) {
 			t.Errorf("%q opens the ticket of %q: %t", cookie, secret, opened)
 		}

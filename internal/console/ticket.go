@@ -3,9 +3,6 @@ package console
 import (
 	"cmp"
 	"context"
-	"crypto/rand"
-	"crypto/sha256"
-	"crypto/subtle"
 	"errors"
 	"regexp"
 	"strings"
@@ -45,24 +42,19 @@ func (k tickets[T]) place(vault *secrets.Vault, secret string) (_ secrets.Folder
 
 var ticketShape = regexp.MustCompile(`^[a-z0-9]{40,64}$`)
 
-func hashOf(secret string) []byte {
-	sum := sha256.Sum256([]byte(secret))
-	return sum[:]
-}
-
 func open[T any](sealed []byte, secret string) *T {
 	var t ticket[T]
-	if json.Unmarshal(sealed, &t) != nil || t.Format != ticketFormat || subtle.ConstantTimeCompare(t.Hash, hashOf(secret)) != 1 {
+	if json.Unmarshal(sealed, &t) != nil || t.Format != ticketFormat || !secrets.Matches(t.Hash, secret) {
 		return nil
 	}
 	return &t.Value
 }
 
 func (k tickets[T]) issue(ctx context.Context, vault *secrets.Vault, value T) (secret string, _ error) {
-	secret = secrets.NewID() + strings.ToLower(rand.Text())
+	secret = secrets.NewBearer()
 	place, _ := k.place(vault, secret)
 	return secret, place.Change(ctx, ticketName, func([]byte, int) ([]byte, error) {
-		return json.Marshal(ticket[T]{ticketFormat, hashOf(secret), value})
+		return json.Marshal(ticket[T]{ticketFormat, secrets.Hash(secret), value})
 	})
 }
 
@@ -95,7 +87,7 @@ func (k tickets[T]) swap(ctx context.Context, vault *secrets.Vault, secret strin
 		} else if next == nil {
 			return nil, nil
 		}
-		return json.Marshal(ticket[T]{ticketFormat, hashOf(secret), *next})
+		return json.Marshal(ticket[T]{ticketFormat, secrets.Hash(secret), *next})
 	})
 	if errors.Is(err, errNoTicket) {
 		err = nil

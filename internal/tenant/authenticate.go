@@ -3,14 +3,13 @@ package tenant
 import (
 	"cmp"
 	"context"
-	"crypto/sha256"
-	"crypto/subtle"
 	"errors"
 	"net/netip"
 	"strings"
 
 	"github.com/corbel-iam/corbel/internal/authority"
 	"github.com/corbel-iam/corbel/internal/cluster/store"
+	"github.com/corbel-iam/corbel/internal/control/secrets"
 	"github.com/corbel-iam/corbel/internal/control/token"
 	"github.com/corbel-iam/corbel/internal/credential"
 	"github.com/corbel-iam/corbel/internal/decide"
@@ -203,8 +202,7 @@ func (s *Service) OperatorByToken(ctx context.Context, presented string, from ne
 	if err := s.guesses.check(from); err != nil {
 		return nil, err
 	}
-	want, got := sha256.Sum256([]byte(s.InternalToken)), sha256.Sum256([]byte(presented))
-	if subtle.ConstantTimeCompare(want[:], got[:]) != 1 {
+	if !secrets.Matches(secrets.Hash(s.InternalToken), presented) {
 		return nil, s.guesses.count(from, errNotOperator)
 	}
 	return &Principal{Subject: iam.Operator, Via: ViaOperator}, s.Records.Barrier(ctx)

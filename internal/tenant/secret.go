@@ -2,9 +2,6 @@ package tenant
 
 import (
 	"context"
-	"crypto/rand"
-	"crypto/sha256"
-	"crypto/subtle"
 	"strings"
 	"time"
 
@@ -29,10 +26,9 @@ var (
 
 // mint makes a secret, and stores its hash. It is void until its record is written.
 func (k secretKind) mint(ctx context.Context, vault *secrets.Vault) (id, secret string, _ error) {
-	id = secrets.NewID()
-	secret = k.prefix + id + strings.ToLower(rand.Text())
-	sum := sha256.Sum256([]byte(secret))
-	return id, secret, vault.Put(ctx, k.folder+id, sum[:])
+	secret = k.prefix + secrets.NewBearer()
+	id = k.idIn(secret)
+	return id, secret, vault.Put(ctx, k.folder+id, secrets.Hash(secret))
 }
 
 // idIn returns the id that a secret holds, or "".
@@ -49,8 +45,7 @@ func (k secretKind) genuine(ctx context.Context, vault *secrets.Vault, secret st
 	if problem.Is(err, problem.NotFound) {
 		return false, nil
 	}
-	sum := sha256.Sum256([]byte(secret))
-	return subtle.ConstantTimeCompare(stored, sum[:]) == 1, err
+	return secrets.Matches(stored, secret), err
 }
 
 // sweep deletes the hashes that have no record.
