@@ -10,11 +10,28 @@ import (
 	"github.com/corbel-iam/corbel/internal/api"
 	"github.com/corbel-iam/corbel/internal/iam"
 	"github.com/corbel-iam/corbel/internal/problem"
+	"github.com/corbel-iam/corbel/internal/source/schema"
 )
 
-// Resolve finds a record by its id or else by its name, and describes it. One
+// ResolveUser is resolve for a user, whose id or name may follow "user:".
+func (c *Client) ResolveUser(ctx context.Context, text string) (id, label string, _ error) {
+	return c.resolve(ctx, iam.KindUser, strings.TrimPrefix(text, "user:"))
+}
+
+// ResolveTarget is resolve for system, domain:ID or project:ID.
+func (c *Client) ResolveTarget(ctx context.Context, text string) (target iam.Target, label string, err error) {
+	if target, err = iam.ParseTarget(text); err != nil {
+		return target, "", problem.New(problem.BadRequest, err.Error())
+	} else if target == iam.System {
+		return target, text, nil
+	}
+	target.ID, label, err = c.resolve(ctx, schema.KindOf(schema.TargetKey(target)), target.ID)
+	return target, label, err
+}
+
+// resolve finds a record by its id or else by its name, and describes it. One
 // that is not found keeps the text as its id, and will be denied.
-func (c *Client) Resolve(ctx context.Context, kind iam.Kind, text string) (id, label string, err error) {
+func (c *Client) resolve(ctx context.Context, kind iam.Kind, text string) (id, label string, err error) {
 	type named struct {
 		ID       string `json:"id"`
 		Name     string `json:"name"`

@@ -16,8 +16,6 @@ import (
 	"github.com/corbel-iam/corbel/internal/admin"
 	"github.com/corbel-iam/corbel/internal/check"
 	"github.com/corbel-iam/corbel/internal/credential"
-	"github.com/corbel-iam/corbel/internal/iam"
-	"github.com/corbel-iam/corbel/internal/source/schema"
 )
 
 // exitDenied is the exit status when an operation is denied, or an expectation fails; errors give others.
@@ -59,7 +57,7 @@ func inspect[Answer any](ctx context.Context, a asking, operations []string) (an
 	if err != nil {
 		return answer, h, err
 	}
-	target, where, err := resolveTarget(ctx, client, a.Where)
+	target, where, err := client.ResolveTarget(ctx, a.Where)
 	if err != nil {
 		return answer, h, err
 	}
@@ -94,7 +92,7 @@ func (h heading) print(out io.Writer, answer admin.Answer, operations []string) 
 
 func resolveSubject(ctx context.Context, client *admin.Client, who string) (admin.Subject, string, error) {
 	if who != "-" {
-		id, label, err := client.Resolve(ctx, iam.KindUser, strings.TrimPrefix(who, "user:"))
+		id, label, err := client.ResolveUser(ctx, who)
 		return admin.Subject{Sub: id}, label, err
 	}
 	signal.Reset(os.Interrupt) // reading cannot be cancelled
@@ -104,12 +102,4 @@ func resolveSubject(ctx context.Context, client *admin.Client, who string) (admi
 		err = errors.New("standard input holds no token")
 	}
 	return admin.Subject{Credential: token}, "the token's subject", err
-}
-
-func resolveTarget(ctx context.Context, client *admin.Client, where string) (target iam.Target, label string, err error) {
-	if target, err = iam.ParseTarget(where); err != nil || target == iam.System {
-		return target, where, err
-	}
-	target.ID, label, err = client.Resolve(ctx, schema.KindOf(schema.TargetKey(target)), target.ID)
-	return target, label, err
 }

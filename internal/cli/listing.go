@@ -32,7 +32,7 @@ func (c *whoCommand) Run(ctx context.Context, out io.Writer) error {
 	if err != nil {
 		return err
 	}
-	target, label, err := resolveTarget(ctx, client, c.Where)
+	target, label, err := client.ResolveTarget(ctx, c.Where)
 	if err != nil {
 		return err
 	}

@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"io"
 	"net/http"
-	"strings"
 	"time"
 
 	"github.com/corbel-iam/corbel/internal/admin"
@@ -38,7 +37,7 @@ func (c *tokenCommand) Run(ctx context.Context, out io.Writer) error {
 		return err
 	}
 	request := token.MintRequest{Options: token.Options{Services: c.For, ChainAssertion: c.ChainAssertion, ExpiresIn: token.Lifetime(c.TTL / time.Second)}}
-	if request.Sub, _, err = client.Resolve(ctx, iam.KindUser, strings.TrimPrefix(c.User, "user:")); err != nil {
+	if request.Sub, _, err = client.ResolveUser(ctx, c.User); err != nil {
 		return err
 	}
 	if request.Restrictions = (&iam.Restrictions{Operations: c.Operation}); c.Target != nil {

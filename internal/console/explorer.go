@@ -11,7 +11,6 @@ import (
 	"github.com/corbel-iam/corbel/internal/explain"
 	"github.com/corbel-iam/corbel/internal/iam"
 	"github.com/corbel-iam/corbel/internal/problem"
-	"github.com/corbel-iam/corbel/internal/source/schema"
 )
 
 // finding is the answer to who, where and what.
@@ -44,20 +43,17 @@ func loadExplorer(v *visit, client *admin.Client) (*finding, error) {
 }
 
 func explore(v *visit, client *admin.Client, who, where, what string) (*finding, error) {
-	target, err := iam.ParseTarget(where)
+	target, label, err := client.ResolveTarget(v.ctx, where)
 	if err != nil {
-		return nil, problem.New(problem.BadRequest, err.Error())
+		return nil, err
 	}
-	f := &finding{Where: where, What: what}
-	if target != iam.System {
-		target.ID, f.Where, err = client.Resolve(v.ctx, schema.KindOf(schema.TargetKey(target)), target.ID)
-	}
+	f := &finding{Where: label, What: what}
 	var sub string
-	if err == nil {
-		sub, f.Who, err = client.Resolve(v.ctx, iam.KindUser, strings.TrimPrefix(who, "user:"))
+	if sub, f.Who, err = client.ResolveUser(v.ctx, who); err != nil {
+		return nil, err
 	}
 	// The inspection's own event names this node, and this one the person.
-	if err := cmp.Or(err, audit.Record(v.Tenants.Audit, "console.explored", "", exploredEvent{v.By.Subject, sub, target, what})); err != nil {
+	if err := audit.Record(v.Tenants.Audit, "console.explored", "", exploredEvent{v.By.Subject, sub, target, what}); err != nil {
 		return nil, err
 	}
 	answer, err := admin.Call[admin.Explained](v.ctx, client, http.MethodPost, check.InspectPath, admin.NewQuestion(admin.Subject{Sub: sub}, target, what))
