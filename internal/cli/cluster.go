@@ -5,7 +5,7 @@ import (
 	"fmt"
 	"io"
 	"strconv"
-	"text/tabwriter"
+	"strings"
 
 	"github.com/corbel-iam/corbel/internal/api"
 	"github.com/corbel-iam/corbel/internal/control/members"
@@ -28,29 +28,28 @@ func (c *clusterCommand) print(out io.Writer, report members.Report) error {
 	if c.JSON {
 		return printJSON(out, report)
 	}
-	table := tabwriter.NewWriter(out, 0, 0, 2, ' ', 0)
-	fmt.Fprintln(table, "NAME\tROLE\tADDRESS\tCONNECTED\tBEHIND")
+	var rows [][]string
 	for _, node := range report.Nodes {
-		address, connected, behind := "-", "no", "-"
-		if node.Address != "" {
-			address = printable(node.Address)
-		}
+		connected, behind := "no", ""
 		if node.Connected {
 			connected = "yes"
 		}
 		if node.Behind != nil {
 			behind = strconv.FormatUint(*node.Behind, 10)
 		}
-		fmt.Fprintf(table, "%s\t%s\t%s\t%s\t%s\n", node.Name, node.Role, address, connected, behind)
+		rows = append(rows, []string{node.Name, node.Role, node.Address, connected, behind})
 	}
-	fmt.Fprintf(table, "\nHistory %s, committed to index %d.\n", report.History, report.Committed)
+	notes := []string{fmt.Sprintf("History %s, committed to index %d.", report.History, report.Committed)}
 	if !report.FromLeader {
-		fmt.Fprintln(table, "This is one node's view, not the leader's.")
+		notes = append(notes, "This is one node's view, not the leader's.")
 	}
 	for _, id := range report.Barred {
-		fmt.Fprintln(table, "Barred:", id)
+		notes = append(notes, "Barred: "+id)
 	}
-	return table.Flush()
+	if err := printTable(out, []string{"NAME", "ROLE", "ADDRESS", "CONNECTED", "BEHIND"}, rows); err != nil {
+		return err
+	}
+	return say(out, "\n%s", strings.Join(notes, "\n"))
 }
 
 type clusterStatusCommand struct{ clusterCommand }

@@ -8,6 +8,7 @@ import (
 	"github.com/corbel-iam/corbel/internal/content"
 	"github.com/corbel-iam/corbel/internal/control/secrets"
 	"github.com/corbel-iam/corbel/internal/eval/attempt"
+	"github.com/corbel-iam/corbel/internal/eval/runtimes"
 	"github.com/corbel-iam/corbel/internal/eval/spec"
 	"github.com/corbel-iam/corbel/internal/iam"
 	"github.com/corbel-iam/corbel/internal/tenant"
@@ -61,7 +62,7 @@ func workOf(ctx context.Context, t content.Tenant, o Order) (*work, error) {
 		Harness: harness.value, Runtime: runtime.value.Spec, JudgeHarness: judgeHarness.value,
 		Grader: dataset.value.Grader, Timeout: time.Duration(o.TimeoutSeconds) * time.Second,
 	}}
-	if w.Runtime.Kind = cmp.Or(w.Runtime.Kind, "local"); o.Judge != nil {
+	if w.Runtime.Kind = cmp.Or(w.Runtime.Kind, runtimes.Local); o.Judge != nil {
 		w.Judge = &judge.value
 	}
 	return w, cmp.Or(harnessErr, datasetErr, judgeErr, judgeHarnessErr, runtimeErr)

@@ -37,12 +37,7 @@ func (p *planner) route(domain string) *iam.Route {
 	return route
 }
 
-func domainIn(records map[string]iam.Record, key string) string {
-	if d, ok := records[key].(*iam.Domain); ok {
-		return d.ID
-	}
-	return apply.DomainOf(records[key])
-}
+func domainIn(records map[string]iam.Record, key string) string { return apply.DomainOf(records[key]) }
 
 // domainOfRow returns the domain of Keystone's row under a key, or "" if either is missing.
 func (p *planner) domainOfRow(key string) string {

@@ -79,16 +79,10 @@ func (s *Service) Invites(_ context.Context, by *Principal, r route.Paging) (lis
 	span := schema.OfKind(iam.KindInvite).After(schema.Key(&iam.Invite{ID: page.After}))
 	err = source.Read(s.Source, func(view source.View) error {
 		return s.read(func(st state) (err error) {
-			list.Items, list.Next, err = route.Take(func(yield func(Invite, error) bool) {
-				for invite, err := range schema.Referring[*iam.Invite](st, schema.Key(by.Workspace), span) {
-					if err != nil {
-						yield(Invite{}, err)
-					}
-					if err != nil || works(view, by.Workspace, invite, iam.Now()) && !yield(inviteOf(invite), nil) {
-						return
-					}
-				}
-			}, page.Limit, func(i Invite) string { return i.ID })
+			invites := described(schema.Referring[*iam.Invite](st, schema.Key(by.Workspace), span), func(i *iam.Invite) (Invite, bool) {
+				return inviteOf(i), works(view, by.Workspace, i, iam.Now())
+			})
+			list.Items, list.Next, err = route.Take(invites, page.Limit, func(i Invite) string { return i.ID })
 			return err
 		})
 	})

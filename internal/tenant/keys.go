@@ -89,16 +89,13 @@ func (s *Service) Keys(ctx context.Context, by *Principal, r KeyQuery) (list rou
 	span := schema.OfKind(iam.KindAPIKey).After(schema.Key(&iam.APIKey{ID: page.After}))
 	err = source.Read(s.Source, func(view source.View) error {
 		return s.read(func(st state) (err error) {
-			list.Items, list.Next, err = route.Take(func(yield func(Key, error) bool) {
-				for key, err := range schema.Referring[*iam.APIKey](st, of, span) {
-					if err != nil {
-						yield(Key{}, err)
-					}
-					if err != nil || (all || by.holds(view, key)) && route.Finds(r.Search, key.Label, key.ID) && !yield(describeKey(view, key), nil) {
-						return
-					}
+			keys := described(schema.Referring[*iam.APIKey](st, of, span), func(key *iam.APIKey) (Key, bool) {
+				if (all || by.holds(view, key)) && route.Finds(r.Search, key.Label, key.ID) {
+					return describeKey(view, key), true
 				}
-			}, page.Limit, func(k Key) string { return k.ID })
+				return Key{}, false
+			})
+			list.Items, list.Next, err = route.Take(keys, page.Limit, func(k Key) string { return k.ID })
 			return err
 		})
 	})

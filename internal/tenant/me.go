@@ -62,10 +62,9 @@ func (s *Service) Workspaces(ctx context.Context, by *Principal, r route.Paging)
 	}
 	found, err := s.reached(by)
 	found = slices.DeleteFunc(found, func(m membership) bool { return m.ID <= page.After })
-	if len(found) > page.Limit {
-		found, list.Next = found[:page.Limit], found[page.Limit-1].ID
-	}
-	for _, m := range found {
+	shown := route.Cut(found, page.Limit, func(m membership) string { return m.ID })
+	list.Next = shown.Next
+	for _, m := range shown.Items {
 		list.Items = append(list.Items, s.describe(ctx, m.Domain, m.role))
 	}
 	return list, err

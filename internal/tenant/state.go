@@ -134,6 +134,22 @@ func (st state) roomFor(user string, limit int) error {
 	return nil
 }
 
+// described yields what describe makes of each record that it shows, and any error.
+func described[Record, T any](records iter.Seq2[Record, error], describe func(Record) (_ T, shown bool)) iter.Seq2[T, error] {
+	return func(yield func(T, error) bool) {
+		for record, err := range records {
+			var item T
+			shown := true
+			if err == nil {
+				item, shown = describe(record)
+			}
+			if shown && !yield(item, err) {
+				return
+			}
+		}
+	}
+}
+
 func atLeast[T any](n int, items iter.Seq[T]) bool {
 	for range items {
 		if n--; n <= 0 {

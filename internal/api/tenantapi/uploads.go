@@ -58,11 +58,7 @@ func (u *Uploads) Admit(c *route.Call, by *tenant.Principal, limit int64) (relea
 	c.TakeTime()
 	ctx, cancel := context.WithTimeout(c.R.Context(), uploadTime)
 	defer cancel()
-	var workspace string
-	if by.Workspace != nil {
-		workspace = by.Workspace.ID
-	}
-	release, err := u.take(ctx, workspace, size)
+	release, err := u.take(ctx, by.WorkspaceID(), size)
 	if err != nil {
 		return func() {}, problem.New(problem.Unavailable, "this server is busy with other uploads: try again")
 	}

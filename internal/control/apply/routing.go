@@ -10,9 +10,11 @@ import (
 	"github.com/corbel-iam/corbel/internal/source/schema"
 )
 
-// DomainOf returns the domain of a project, a user or a group, or else "".
+// DomainOf returns the id of a domain, or that of a project's, a user's or a group's; or else "".
 func DomainOf(record iam.Record) string {
 	switch r := record.(type) {
+	case *iam.Domain:
+		return r.ID
 	case *iam.Project:
 		return r.DomainID
 	case *iam.User:

@@ -83,7 +83,7 @@ func (k *Keystone) Route(ctx context.Context, stored store.Reader, batch *apply.
 				needed[ref.Key] = true
 			}
 		}
-		if placeable(key) && !c.Delete && r.store.AllDomains && r.route(domainOf(c.Record)) == nil {
+		if placeable(key) && !c.Delete && r.store.AllDomains && r.route(apply.DomainOf(c.Record)) == nil {
 			if _, exists := stored.Get(key); !exists {
 				fresh[key] = true
 			}
@@ -94,7 +94,7 @@ func (k *Keystone) Route(ctx context.Context, stored store.Reader, batch *apply.
 	}
 	for target := range targets {
 		key := schema.TargetKey(target)
-		if route := r.route(domainOf(cmp.Or(r.record(key), r.rows[key]))); route != nil && route.Assignments != iam.InRaft && route.Assignments != iam.InKeystone {
+		if route := r.route(apply.DomainOf(cmp.Or(r.record(key), r.rows[key]))); route != nil && route.Assignments != iam.InRaft && route.Assignments != iam.InKeystone {
 			return Write{}, problem.Newf(problem.BadRequest, "the grants on %q are kept in the store %q: write them there", target, route.Assignments)
 		}
 	}
@@ -115,13 +115,6 @@ func describe(record iam.Record) string { return schema.Describe(schema.Key(reco
 func placeable(key string) bool {
 	kind := schema.KindOf(key)
 	return kind == iam.KindDomain || kind == iam.KindProject || kind == iam.KindUser && !iam.ReservedUser(key[1:]) || kind == iam.KindGroup
-}
-
-func domainOf(record iam.Record) string {
-	if d, ok := record.(*iam.Domain); ok {
-		return d.ID
-	}
-	return apply.DomainOf(record)
 }
 
 func (r *router) value(key string) string {
@@ -164,7 +157,7 @@ func (r *router) mayAssignElsewhere(t iam.Target) bool {
 	if record == nil {
 		return true
 	}
-	route := r.route(domainOf(record))
+	route := r.route(apply.DomainOf(record))
 	return route != nil && route.Assignments == iam.InKeystone
 }
 
@@ -174,12 +167,12 @@ func (r *router) served(key string) (iam.Record, *iam.Route) {
 	if row == nil {
 		return nil, nil
 	}
-	domain := domainOf(row)
+	domain := apply.DomainOf(row)
 	route := r.route(domain)
 	if route == nil && r.store.AllDomains && after(r, &iam.Domain{ID: domain}) == nil {
 		route = iam.RouteTo(domain, iam.InKeystone)
 	}
-	if record := r.record(key); route == nil || record != nil && domainOf(record) != domain {
+	if record := r.record(key); route == nil || record != nil && apply.DomainOf(record) != domain {
 		return nil, nil
 	}
 	return row, route
@@ -220,7 +213,7 @@ func (r *router) lookUp(ctx context.Context, k *Keystone, needed, fresh map[stri
 	}
 	for _, key := range slices.Sorted(maps.Keys(fresh)) {
 		if row := r.rows[key]; row != nil {
-			return problem.Newf(problem.BadRequest, "%s is Keystone's, and one id cannot have two origins: give its domain %q a route, or choose another id", schema.Describe(key), domainOf(row))
+			return problem.Newf(problem.BadRequest, "%s is Keystone's, and one id cannot have two origins: give its domain %q a route, or choose another id", schema.Describe(key), apply.DomainOf(row))
 		}
 	}
 	return nil

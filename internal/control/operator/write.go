@@ -12,6 +12,7 @@ import (
 	"github.com/corbel-iam/corbel/internal/cluster/store"
 	"github.com/corbel-iam/corbel/internal/control/apply"
 	"github.com/corbel-iam/corbel/internal/control/cloud"
+	"github.com/corbel-iam/corbel/internal/control/records"
 	"github.com/corbel-iam/corbel/internal/iam"
 	"github.com/corbel-iam/corbel/internal/svid"
 )
@@ -53,9 +54,6 @@ func (s *Service) Apply(ctx context.Context, by svid.Peer, batch *apply.Batch) (
 	return result, err
 }
 
-// maxAudited is how many of a write's assignments are listed.
-const maxAudited = 1000
-
 type assignEvent struct {
 	Write       string   `json:"write"`
 	User        string   `json:"user"`
@@ -66,7 +64,7 @@ type assignEvent struct {
 
 // assign writes grants into Keystone's tables, and audits that as any write. inRaft is the state that allowed it.
 func (s *Service) assign(ctx context.Context, by svid.Peer, user string, grants []iam.Change, inRaft iam.Version) (Result, error) {
-	event := assignEvent{Write: rand.Text(), User: user, Store: iam.InKeystone, Assignments: grants[:min(len(grants), maxAudited)]}
+	event := assignEvent{Write: rand.Text(), User: user, Store: iam.InKeystone, Assignments: grants[:min(len(grants), records.MaxAudited)]}
 	if err := audit.Record(s.Audit, "write.proposed", by.ID.String(), event); err != nil {
 		return Result{}, err
 	}

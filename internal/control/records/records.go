@@ -16,8 +16,8 @@ import (
 	"github.com/corbel-iam/corbel/internal/source/raftsource"
 )
 
-// maxAudited is how many of a write's changes are listed. The counts are always whole.
-const maxAudited = 1000
+// MaxAudited is how many of a write's changes are listed. The counts are always whole.
+const MaxAudited = 1000
 
 // Writer writes the records of the authorization group.
 type Writer struct {
@@ -66,7 +66,7 @@ func (w *Writer) Write(ctx context.Context, caller string, bulk bool, build Buil
 			return nil, nil
 		}
 		proposed := event
-		if proposed.Changes, err = plan.Differences(maxAudited); err != nil {
+		if proposed.Changes, err = plan.Differences(MaxAudited); err != nil {
 			return nil, err
 		}
 		return plan.Ops(), audit.Record(w.Audit, "write.proposed", caller, proposed)

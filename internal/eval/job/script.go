@@ -25,6 +25,9 @@ var (
 	variableName = regexp.MustCompile(`^[A-Za-z_][A-Za-z0-9_]*$`)
 )
 
+// IsVariable reports whether text can name an environment variable.
+func IsVariable(text string) bool { return variableName.MatchString(text) }
+
 // Script returns j's script. An error is the job's own fault, and so is its Failure.
 func (j Job) Script() (Script, error) {
 	if j.Timeout <= 0 {
@@ -41,7 +44,7 @@ func (j Job) Script() (Script, error) {
 func (j Job) exports() (string, error) {
 	var text strings.Builder
 	for _, name := range slices.Sorted(maps.Keys(j.Env)) {
-		if !variableName.MatchString(name) {
+		if !IsVariable(name) {
 			return "", fmt.Errorf("%q cannot name an environment variable: use letters, digits and _", name)
 		}
 		if err := export(&text, name, j.Env[name]); err != nil {

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"maps"
-	"regexp"
 	"slices"
 	"strings"
 
@@ -41,8 +40,6 @@ type Harness struct {
 	Builtin string `json:"builtin,omitzero" enum:"echo,uppercase" doc:"builtin: which one. These need no sandbox."`
 }
 
-var variableName = regexp.MustCompile(`^[A-Za-z_][A-Za-z0-9_]*$`)
-
 // Check implements Spec.
 func (h Harness) Check() error {
 	if !slices.Contains([]string{CommandHarness, HTTPHarness, BuiltinHarness}, h.Kind) {
@@ -65,7 +62,7 @@ func (h Harness) Check() error {
 		for i, line := range h.Setup {
 			err = cmp.Or(err, checkCommand(fmt.Sprintf("setup[%d]", i), line, "task"))
 		}
-		err = cmp.Or(err, h.checkNames("variable", h.Env, variableName.MatchString, func(value string) bool { return !strings.Contains(value, "\x00") }))
+		err = cmp.Or(err, h.checkNames("variable", h.Env, job.IsVariable, func(value string) bool { return !strings.Contains(value, "\x00") }))
 	case h.Kind == HTTPHarness:
 		err = cmp.Or(checkURL("url", h.URL), h.checkNames("header", h.Headers, httpguts.ValidHeaderFieldName, httpguts.ValidHeaderFieldValue))
 	case h.Builtin == "":
