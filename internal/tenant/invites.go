@@ -89,11 +89,6 @@ func (s *Service) Invites(_ context.Context, by *Principal, r route.Paging) (lis
 	return list, err
 }
 
-// Ref names something by its id.
-type Ref struct {
-	ID string `json:"id" minLength:"1" maxLength:"128" doc:"Its id." arg:""`
-}
-
 // RevokeInvite ends an invite. Those who have joined by it stay.
 func (s *Service) RevokeInvite(ctx context.Context, by *Principal, r Ref) (route.None, error) {
 	return route.None{}, s.write(ctx, by, func(t *txn) error {

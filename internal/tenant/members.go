@@ -20,6 +20,11 @@ type Member struct {
 	AddedAt iam.Instant       `json:"addedAt"`
 }
 
+// MemberRef names a member.
+type MemberRef struct {
+	Subject string `json:"subject" minLength:"1" maxLength:"512" doc:"The member's subject." arg:""`
+}
+
 // MemberQuery asks for a page of members.
 type MemberQuery struct {
 	Search       string `json:"search,omitzero" maxLength:"320" doc:"Only those whose email holds this text." placeholder:"TEXT"`

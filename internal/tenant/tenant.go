@@ -92,3 +92,8 @@ func after(start iam.Instant, hours float64) iam.Instant {
 
 // sooner returns the earlier of two expiries, of which zero is none.
 func sooner(x, y iam.Instant) iam.Instant { return min(cmp.Or(x, y), cmp.Or(y, x)) }
+
+// Ref names something by its id.
+type Ref struct {
+	ID string `json:"id" minLength:"1" maxLength:"128" doc:"Its id." arg:""`
+}

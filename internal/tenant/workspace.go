@@ -167,11 +167,6 @@ func (p *Principal) meant() error {
 	return nil
 }
 
-// MemberRef names a member.
-type MemberRef struct {
-	Subject string `json:"subject" minLength:"1" maxLength:"512" doc:"The member's subject." arg:""`
-}
-
 // TransferOwnership makes a member the owner of the active workspace, and an admin.
 // An owner who has been demoted promotes nobody, or the demotion could be undone.
 func (s *Service) TransferOwnership(ctx context.Context, by *Principal, r MemberRef) (Workspace, error) {
