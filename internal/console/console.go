@@ -63,6 +63,7 @@ func (c *Console) Register(public, internal route.Mux) {
 	c.addWorkspaces()
 	c.addTeam()
 	c.addKeys()
+	c.addAudit()
 	c.addOperator()
 	if c.Eval != nil {
 		c.addRegistries()

@@ -1,14 +1,9 @@
 package console
 
 import (
-	"slices"
-	"strings"
-
 	"github.com/corbel-iam/corbel/internal/api/tenantapi"
-	"github.com/corbel-iam/corbel/internal/eval"
 	"github.com/corbel-iam/corbel/internal/iam"
 	"github.com/corbel-iam/corbel/internal/problem"
-	"github.com/corbel-iam/corbel/internal/route"
 	"github.com/corbel-iam/corbel/internal/tenant"
 )
 
@@ -63,31 +58,4 @@ func (v *visit) ManagesKeys() bool { return v.Tenants.May(v.By, iam.OpKeysManage
 func (v *visit) Rotates(key tenant.Key) bool {
 	theirs := key.Subject == v.By.Subject || key.Kind == tenant.WorkspaceKey && key.Subject != v.By.Workspace.Workspace.Owner
 	return key.Active && theirs && key.ReplacedBy == ""
-}
-
-type secretList struct {
-	route.Listing[eval.Secret]
-	// Edited fills the form. It is what is stored, so that a link cannot propose where a secret goes.
-	Edited eval.Secret
-}
-
-func (c *Console) addSecrets() {
-	list := page(c, inWorkspace+"/secrets", "secrets", func(v *visit) (s secretList, err error) {
-		s.Listing, err = call(v, tenantapi.ListSecrets, eval.SecretQuery{Search: v.search(), Paging: v.paging()})
-		if i := slices.IndexFunc(s.Items, func(secret eval.Secret) bool { return secret.Name == v.Asked("edit") }); i >= 0 {
-			s.Edited = s.Items[i]
-		}
-		return s, err
-	})
-	c.action(inWorkspace+"/secrets", list, func(v *visit) error {
-		if name := v.Field("delete"); name != "" {
-			_, err := call(v, tenantapi.DeleteSecret, eval.SecretRef{Name: name})
-			return v.finish(err, v.In("secrets"), "deleted")
-		}
-		_, err := call(v, tenantapi.PutSecret, eval.SecretChange{
-			SecretRef: eval.SecretRef{Name: strings.TrimSpace(v.Field("name"))}, Value: v.Field("value"),
-			Binding: eval.Binding{Hosts: v.words("hosts"), Harnesses: v.words("harnesses")},
-		})
-		return v.finish(err, v.In("secrets"), "saved")
-	})
 }
