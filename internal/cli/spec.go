@@ -8,10 +8,6 @@ import (
 	"io"
 	"os"
 	"os/signal"
-	"strings"
-	"unicode/utf8"
-
-	"golang.org/x/term"
 
 	"github.com/corbel-iam/corbel/internal/api/tenantapi"
 	"github.com/corbel-iam/corbel/internal/eval"
@@ -59,30 +55,6 @@ func (u *uploading) perform(ctx context.Context, i invocation) (err error) {
 	upload.ID, upload.Version = cmp.Or(upload.ID, named.ID), cmp.Or(upload.Version, named.Version)
 	if upload.Data, err = readInput(u.File, eval.MaxFileBytes); err != nil {
 		return err
-	}
-	return new(plainly).perform(ctx, i)
-}
-
-// concealing takes a secret's value from standard input, where no other user and no history sees it.
-type concealing struct {
-	KeepValue bool `help:"Change only who may receive it. Otherwise the value is read from standard input." env:"-"`
-}
-
-func (c *concealing) perform(ctx context.Context, i invocation) (err error) {
-	var value []byte
-	switch in := int(os.Stdin.Fd()); {
-	case c.KeepValue:
-		return new(plainly).perform(ctx, i)
-	case term.IsTerminal(in):
-		fmt.Fprint(os.Stderr, "Value: ")
-		value, err = term.ReadPassword(in)
-		fmt.Fprintln(os.Stderr)
-	default:
-		value, err = readInput("-", 1<<20)
-	}
-	change, _ := i.request.(*eval.SecretChange)
-	if change.Value = strings.TrimRight(string(value), "\r\n"); err != nil || change.Value == "" || !utf8.Valid(value) {
-		return cmp.Or(err, errors.New("standard input must hold the value, as UTF-8 text"))
 	}
 	return new(plainly).perform(ctx, i)
 }

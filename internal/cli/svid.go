@@ -7,12 +7,8 @@ import (
 	"io"
 	"time"
 
-	"github.com/corbel-iam/corbel/internal/api"
 	"github.com/corbel-iam/corbel/internal/control/ca"
 	"github.com/corbel-iam/corbel/internal/control/operator"
-	"github.com/corbel-iam/corbel/internal/control/secrets"
-	"github.com/corbel-iam/corbel/internal/datadir"
-	"github.com/corbel-iam/corbel/internal/route"
 	"github.com/corbel-iam/corbel/internal/svid"
 )
 
@@ -56,42 +52,4 @@ func (c *renewCommand) Run(ctx context.Context, out io.Writer) error {
 		return err
 	}
 	return say(out, "Renewed the SVID of %s. It expires at %s.", identity.ID(), identity.Current().Leaf().NotAfter.Format(time.RFC3339))
-}
-
-type rotateCACommand struct{ running }
-
-func (c *rotateCACommand) Run(ctx context.Context, out io.Writer) error {
-	if _, err := post[route.None](ctx, c.running, api.RotateCAPath, route.None{}); err != nil {
-		return err
-	}
-	return say(out, "A new root signs, and the old one is still trusted. Nodes renew by themselves.\nRenew every other SVID, and then run: corbel ca retire")
-}
-
-type retireCACommand struct {
-	running
-	Now bool `help:"Do not wait for the old root's SVIDs to expire; any that are left stop working." env:"-"`
-}
-
-func (c *retireCACommand) Run(ctx context.Context, out io.Writer) error {
-	if _, err := post[route.None](ctx, c.running, api.RetireCAPath, operator.Retirement{Now: c.Now}); err != nil {
-		return err
-	}
-	return say(out, "Only the present root is trusted.")
-}
-
-type rotateKeyCommand struct{ running }
-
-func (c *rotateKeyCommand) Run(ctx context.Context, out io.Writer) error {
-	done, err := post[secrets.Rotation](ctx, c.running, api.RotateKeyPath, route.None{})
-	if err != nil {
-		return err
-	}
-	if done.Resumed {
-		fmt.Fprintln(out, "Finished a rotation that had been cut short.")
-	}
-	return say(out, "Sealed %d secrets under the tier key %s.\n%s", done.Resealed, done.KeyID, keepTheKey(c.Data))
-}
-
-func keepTheKey(dir datadir.Dir) string {
-	return "A restore needs " + dir.TierKey() + ": keep a copy, apart from your backups."
 }

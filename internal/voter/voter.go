@@ -53,6 +53,14 @@ type Options struct {
 	Evaluation eval.Options  `embed:"" group:"Evaluation"`
 }
 
+// Validate is called by the flag parser.
+func (o *Options) Validate() error {
+	if err := signing.CheckAudience(o.TokenAudience); err != nil {
+		return fmt.Errorf("--token-audience %w", err)
+	}
+	return o.Options.Validate()
+}
+
 // leaveWait is how long a removed voter stays, for the secrets group to drop it with its help.
 const leaveWait = 5 * time.Second
 
