@@ -8,7 +8,6 @@ import (
 	"net/url"
 	"slices"
 	"strings"
-	"time"
 
 	"github.com/corbel-iam/corbel/internal/iam"
 	"github.com/corbel-iam/corbel/internal/problem"
@@ -76,22 +75,3 @@ const VersionHeader = "X-Corbel-Version"
 
 // SetVersion sets VersionHeader.
 func (c *Call) SetVersion(version iam.Version) { c.W.Header().Set(VersionHeader, version.String()) }
-
-// Download is a reply that is a CSV file.
-type Download struct {
-	Name  string
-	Write func(io.Writer) error
-}
-
-// DownloadType is the media type of a Download.
-const DownloadType = "text/csv"
-
-// Send sends a file. If that fails part of the way, it breaks the connection.
-func (c *Call) Send(file Download) {
-	c.W.Header().Set("Content-Type", DownloadType+"; charset=utf-8")
-	c.W.Header().Set("Content-Disposition", mime.FormatMediaType("attachment", map[string]string{"filename": file.Name}))
-	c.W.Header().Set("X-Content-Type-Options", "nosniff")
-	if file.Write(c.Stream(30*time.Second)) != nil {
-		Abort()
-	}
-}

@@ -147,20 +147,6 @@ func (b *Batch) seal() error {
 	return nil
 }
 
-// tighter merges two stored revocations.
-func tighter(key, x, y string) (string, error) {
-	if x == "" || y == "" {
-		return x + y, nil
-	}
-	first, firstErr := schema.DecodeAs[*iam.Revocation](key, x)
-	second, secondErr := schema.DecodeAs[*iam.Revocation](key, y)
-	if err := cmp.Or(firstErr, secondErr); err != nil {
-		return "", err
-	}
-	first.Tighten(second)
-	return schema.Value(first)
-}
-
 func (o origin) compare(other origin) int {
 	return cmp.Or(cmp.Compare(o.file, other.file), cmp.Compare(o.line, other.line))
 }

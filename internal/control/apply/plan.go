@@ -124,10 +124,3 @@ func (p *planner) encode(record iam.Record) string {
 	p.fail(err)
 	return value
 }
-
-// revoke keeps a revocation from loosening.
-func (p *planner) revoke(c *change) {
-	var err error
-	c.after, err = tighter(c.key, c.before, c.after)
-	p.fail(err)
-}

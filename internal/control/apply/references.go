@@ -67,20 +67,6 @@ func (p *planner) link() map[string]*referent {
 	return referents
 }
 
-// checkRevocations rejects a revocation of a user who never was, since a mistyped
-// id would otherwise revoke nothing and look like success.
-func (p *planner) checkRevocations() {
-	for _, c := range p.ofKind(iam.KindRevocation) {
-		r := decode[*iam.Revocation](p, c.key, c.after)
-		if r == nil || r.UserID == "" || r.UserDeleted {
-			continue
-		}
-		if key := schema.Key(&iam.User{ID: r.UserID}); p.after(key) == "" {
-			p.dangles(&c, schema.Ref{Field: "user_id", Key: key})
-		}
-	}
-}
-
 func (p *planner) dangles(c *change, ref schema.Ref) {
 	fate := "does not exist"
 	if gone := p.find(ref.Key); gone != nil && gone.before != "" {

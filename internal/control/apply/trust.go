@@ -4,7 +4,6 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/corbel-iam/corbel/internal/cluster/store"
 	"github.com/corbel-iam/corbel/internal/iam"
 	"github.com/corbel-iam/corbel/internal/source/schema"
 )
@@ -61,18 +60,4 @@ func (p *planner) first(kind iam.Kind, match func(key, value string) bool) strin
 		}
 	}
 	return ""
-}
-
-// feed returns the operations that announce the batch's revocations.
-func (p *planner) feed() []store.Op {
-	var keys []string
-	for _, c := range p.ofKind(iam.KindRevocation) {
-		if c.effective() {
-			keys = append(keys, c.key)
-		}
-	}
-	if keys == nil {
-		return nil
-	}
-	return schema.AppendToFeed(p.stored, keys, p.now.Time())
 }
