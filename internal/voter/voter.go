@@ -58,6 +58,9 @@ func (o *Options) Validate() error {
 	if err := signing.CheckAudience(o.TokenAudience); err != nil {
 		return fmt.Errorf("--token-audience %w", err)
 	}
+	if o.JWKSInterval <= 0 || o.ForgetAfter <= 0 {
+		return errors.New("--jwks-interval and --forget-after must be more than 0s")
+	}
 	return o.Options.Validate()
 }
 

@@ -158,6 +158,9 @@ func TestTheTokenEndpointRefusesAsRFC6749Says(t *testing.T) {
 	s.fails("not a service", "token", "--for", "unregistered", "milo")
 	s.fails("--ttl must be", "token", "--ttl", "1h", "milo")
 	s.fails("--token-audience must be", "serve", "--token-audience", "corbel:compute")
+	for _, flag := range []string{"--jwks-interval=0s", "--forget-after=0s"} {
+		s.fails("must be more than 0s", "serve", flag)
+	}
 	nova.expect("restricted", s.mint("--for", iam.OwnService, "milo"), "project:web", list)
 }
 
