@@ -103,12 +103,3 @@ func (s Spec) strayFields() []string {
 	maps.DeleteFunc(stray, func(_ string, set bool) bool { return !set })
 	return slices.Sorted(maps.Keys(stray))
 }
-
-// Host returns the name of the host that the credential is sent to, or "" for local.
-func (s Spec) Host() string {
-	address, err := url.Parse(s.Address)
-	if err != nil {
-		return ""
-	}
-	return strings.ToLower(address.Hostname())
-}

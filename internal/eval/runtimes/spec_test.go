@@ -43,14 +43,6 @@ func TestSpecCheck(t *testing.T) {
 	}
 }
 
-func TestSpecHost(t *testing.T) {
-	for address, want := range map[string]string{"": "", "https://K8s.example:6443/a": "k8s.example", "http://[fd00::1]:4646": "fd00::1"} {
-		if got := (runtimes.Spec{Address: address}).Host(); got != want {
-			t.Errorf("%s: got %q", address, got)
-		}
-	}
-}
-
 func TestFlags(t *testing.T) {
 	for flag, want := range map[string]string{
 		"--sandbox-folders=" + t.TempDir():                        "",

@@ -6,12 +6,11 @@ import (
 	"strings"
 )
 
-// The kinds of judge, and the APIs of a model judge.
+// The kinds of judge, and the API of a model judge that is not OpenAI's, the default.
 const (
 	ModelJudge   = "model"
 	HarnessJudge = "harness"
 
-	OpenAI    = "openai"
 	Anthropic = "anthropic"
 )
 
