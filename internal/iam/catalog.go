@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"net"
 	"net/url"
 	"slices"
 	"strings"
@@ -50,16 +49,4 @@ func (e *Endpoint) normalize() error {
 		return errors.New("url must be absolute, such as https://nova.example/v2.1, and hold no password")
 	}
 	return cmp.Or(required("service_id", e.ServiceID), required("url", e.URL), optional("region", e.Region))
-}
-
-// IsLoopback reports whether host names this machine and no other.
-func IsLoopback(host string) bool { return host == "localhost" || net.ParseIP(host).IsLoopback() }
-
-// CheckSecureURL reports why keys could not be safely fetched from a URL.
-func CheckSecureURL(text string) error {
-	u, err := url.Parse(text)
-	if err != nil || u.Host == "" || u.User != nil || u.Scheme != "https" && (u.Scheme != "http" || !IsLoopback(u.Hostname())) {
-		return errors.New("must be an https:// URL with no password, or http:// on loopback")
-	}
-	return nil
 }

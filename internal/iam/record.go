@@ -48,7 +48,7 @@ type Change struct {
 	Delete bool
 }
 
-// Domain is a tenant: the level below the system.
+// Domain is the level below the system.
 type Domain struct {
 	ID        string     `json:"id"`
 	Name      string     `json:"name,omitzero"`

@@ -13,8 +13,12 @@ import (
 // Position is a point in one store's line of history, written STORE:AT@HISTORY.
 type Position struct{ Store, At, History string }
 
-// RaftStore is the Store of a position in the Raft log.
-const RaftStore = "raft"
+// The Store of a position in the Raft log, in PostgreSQL's log, and in OpenFGA's changelog.
+const (
+	RaftStore     = "raft"
+	PostgresStore = "pg"
+	OpenFGAStore  = "fga"
+)
 
 // RaftPosition is the position of a log index.
 func RaftPosition(index uint64, history string) Position {
@@ -37,7 +41,7 @@ func parsePosition(s string) (Position, error) {
 	p.Store, rest, _ = strings.Cut(s, ":")
 	p.At, p.History, _ = strings.Cut(rest, "@")
 	_, isRaft := p.RaftIndex()
-	if !isRaft && (p.Store != "pg" || !lsn.MatchString(p.At)) && (p.Store != "fga" || p.At == "") || CheckID(p.History) != nil {
+	if !isRaft && (p.Store != PostgresStore || !lsn.MatchString(p.At)) && (p.Store != OpenFGAStore || p.At == "") || CheckID(p.History) != nil {
 		return Position{}, fmt.Errorf("%.80q is not a position, such as raft:41@7c1e09ab", s)
 	}
 	return p, nil

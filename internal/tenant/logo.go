@@ -7,7 +7,6 @@ import (
 	"encoding/base64"
 	"encoding/hex"
 	"net/http"
-	"net/url"
 	"slices"
 	"strings"
 
@@ -30,7 +29,7 @@ func checkLogo(logo string) error {
 	head, encoded, _ := strings.Cut(logo, ";base64,")
 	mediaType, inline := strings.CutPrefix(head, "data:")
 	if !inline {
-		if u, err := url.Parse(logo); err != nil || u.Scheme != "http" && u.Scheme != "https" || u.Host == "" || u.User != nil || len(logo) > maxLogoURLBytes {
+		if iam.WebURL(logo) == nil || len(logo) > maxLogoURLBytes {
 			return problem.Newf(problem.BadRequest, "logoUrl must be an http(s) URL of up to %d bytes with no password, or a data: URL of an image", maxLogoURLBytes)
 		}
 		return nil

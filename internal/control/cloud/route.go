@@ -58,10 +58,7 @@ func (k *Keystone) Route(ctx context.Context, stored store.Reader, batch *apply.
 	targets := make(map[iam.Target]bool)
 	others := 0
 	for key, value := range items {
-		c := iam.Change{Delete: value == ""}
-		if c.Record, err = schema.Identify(key); err == nil && !c.Delete {
-			c.Record, err = schema.Decode(key, value)
-		}
+		c, err := schema.Change(key, value)
 		refs, _ := schema.Refs(nil, key, value) // a delete has those that its key gives
 		if err != nil {
 			return Write{}, err

@@ -6,7 +6,6 @@ import (
 	"cmp"
 	"fmt"
 	"maps"
-	"net/url"
 	"regexp"
 	"slices"
 	"strings"
@@ -14,6 +13,7 @@ import (
 	"github.com/Masterminds/semver/v3"
 
 	"github.com/corbel-iam/corbel/internal/eval/runtimes"
+	"github.com/corbel-iam/corbel/internal/iam"
 )
 
 // Spec is any of the four.
@@ -111,7 +111,7 @@ func unused(kind string, set map[string]bool) error {
 }
 
 func checkURL(field, text string) error {
-	if u, err := url.Parse(text); err != nil || u.Scheme != "http" && u.Scheme != "https" || u.Hostname() == "" || u.User != nil {
+	if iam.WebURL(text) == nil {
 		return fmt.Errorf("%s must be an http(s) URL with no password in it", field)
 	}
 	return nil

@@ -93,7 +93,7 @@ func Admit(routing *source.Routing, least iam.Positions) error {
 
 func has(routing *source.Routing, p iam.Position) bool {
 	for _, store := range routing.Others {
-		if p.Store == tuples.Store && store.OpenFGA != nil && store.OpenFGA.StoreID == p.History {
+		if p.Store == iam.OpenFGAStore && store.OpenFGA != nil && store.OpenFGA.StoreID == p.History {
 			return true
 		}
 	}

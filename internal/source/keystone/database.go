@@ -130,7 +130,7 @@ func (d *Database) AsOf(at Position) time.Time { return d.marks.asOf(at) }
 // Wanted returns the furthest of some positions, or a problem if one is of another history.
 func Wanted(positions iam.Positions, history string) (lsn pglogrepl.LSN, _ error) {
 	for _, p := range positions {
-		if p.Store != positionStore {
+		if p.Store != iam.PostgresStore {
 			continue
 		}
 		at, ok := ParsePosition(p)

@@ -26,17 +26,15 @@ type Position struct {
 	History string        `json:"history"`
 }
 
-const positionStore = "pg"
-
 // Public returns p as a version has it.
 func (p Position) Public() iam.Position {
-	return iam.Position{Store: positionStore, At: p.LSN.String(), History: p.History}
+	return iam.Position{Store: iam.PostgresStore, At: p.LSN.String(), History: p.History}
 }
 
 // ParsePosition is the inverse of Public.
 func ParsePosition(p iam.Position) (_ Position, ok bool) {
 	lsn, err := pglogrepl.ParseLSN(p.At)
-	return Position{lsn, p.History}, err == nil && p.Store == positionStore
+	return Position{lsn, p.History}, err == nil && p.Store == iam.PostgresStore
 }
 
 // Pool is connections to Keystone's database, on which nothing is written unless a transaction says so.

@@ -22,9 +22,6 @@ import (
 )
 
 const (
-	// Store is that of an OpenFGA position.
-	Store = "fga"
-
 	objectType = "grant"
 	// pageSize is the most that OpenFGA gives.
 	pageSize = 100
@@ -117,7 +114,7 @@ func (s *Server) Position(ctx context.Context, storeID string) (_ iam.Position, 
 			break
 		}
 	}
-	return iam.Position{Store: Store, At: cursor, History: storeID}, plainToken.MatchString(cursor), nil
+	return iam.Position{Store: iam.OpenFGAStore, At: cursor, History: storeID}, plainToken.MatchString(cursor), nil
 }
 
 // Grants returns those of some actors.
