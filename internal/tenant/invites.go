@@ -79,30 +79,19 @@ func (s *Service) Invites(_ context.Context, by *Principal, r route.Paging) (lis
 	span := schema.OfKind(iam.KindInvite).After(schema.Key(&iam.Invite{ID: page.After}))
 	err = source.Read(s.Source, func(view source.View) error {
 		return s.read(func(st state) (err error) {
-			list.Items, list.Next, err = route.Take(func(yield func(Invite, error) bool) {
-				for invite, err := range schema.Referring[*iam.Invite](st, schema.Key(by.Workspace), span) {
-					if err != nil {
-						yield(Invite{}, err)
-					}
-					if err != nil || works(view, by.Workspace, invite, iam.Now()) && !yield(inviteOf(invite), nil) {
-						return
-					}
-				}
-			}, page.Limit, func(i Invite) string { return i.ID })
+			invites := described(schema.Referring[*iam.Invite](st, schema.Key(by.Workspace), span), func(i *iam.Invite) (Invite, bool) {
+				return inviteOf(i), works(view, by.Workspace, i, iam.Now())
+			})
+			list.Items, list.Next, err = route.Take(invites, page.Limit, func(i Invite) string { return i.ID })
 			return err
 		})
 	})
 	return list, err
 }
 
-// Ref names something by its id.
-type Ref struct {
-	ID string `json:"id" minLength:"1" maxLength:"128" doc:"Its id." arg:""`
-}
-
 // RevokeInvite ends an invite. Those who have joined by it stay.
-func (s *Service) RevokeInvite(ctx context.Context, by *Principal, r Ref) (None, error) {
-	return None{}, s.write(ctx, by, func(t *txn) error {
+func (s *Service) RevokeInvite(ctx context.Context, by *Principal, r Ref) (route.None, error) {
+	return route.None{}, s.write(ctx, by, func(t *txn) error {
 		invite, err := schema.Get(t, &iam.Invite{ID: r.ID})
 		if invite == nil || invite.WorkspaceID != t.in.ID {
 			return cmp.Or(err, error(problem.Newf(problem.NotFound, "the workspace %q has no such invite", t.in.ID)))

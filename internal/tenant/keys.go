@@ -89,16 +89,13 @@ func (s *Service) Keys(ctx context.Context, by *Principal, r KeyQuery) (list rou
 	span := schema.OfKind(iam.KindAPIKey).After(schema.Key(&iam.APIKey{ID: page.After}))
 	err = source.Read(s.Source, func(view source.View) error {
 		return s.read(func(st state) (err error) {
-			list.Items, list.Next, err = route.Take(func(yield func(Key, error) bool) {
-				for key, err := range schema.Referring[*iam.APIKey](st, of, span) {
-					if err != nil {
-						yield(Key{}, err)
-					}
-					if err != nil || (all || by.holds(view, key)) && route.Finds(r.Search, key.Label, key.ID) && !yield(describeKey(view, key), nil) {
-						return
-					}
+			keys := described(schema.Referring[*iam.APIKey](st, of, span), func(key *iam.APIKey) (Key, bool) {
+				if (all || by.holds(view, key)) && route.Finds(r.Search, key.Label, key.ID) {
+					return describeKey(view, key), true
 				}
-			}, page.Limit, func(k Key) string { return k.ID })
+				return Key{}, false
+			})
+			list.Items, list.Next, err = route.Take(keys, page.Limit, func(k Key) string { return k.ID })
 			return err
 		})
 	})
@@ -129,8 +126,8 @@ func (t *txn) key(id string) (*iam.APIKey, error) {
 }
 
 // RevokeKey ends a key, and the tokens, keys and invites that were made with it.
-func (s *Service) RevokeKey(ctx context.Context, by *Principal, r Ref) (None, error) {
-	return None{}, s.write(ctx, by, func(t *txn) error {
+func (s *Service) RevokeKey(ctx context.Context, by *Principal, r Ref) (route.None, error) {
+	return route.None{}, s.write(ctx, by, func(t *txn) error {
 		key, err := t.key(r.ID)
 		if err == nil {
 			t.remove(key)

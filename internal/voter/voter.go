@@ -53,6 +53,17 @@ type Options struct {
 	Evaluation eval.Options  `embed:"" group:"Evaluation"`
 }
 
+// Validate is called by the flag parser.
+func (o *Options) Validate() error {
+	if err := signing.CheckAudience(o.TokenAudience); err != nil {
+		return fmt.Errorf("--token-audience %w", err)
+	}
+	if o.JWKSInterval <= 0 || o.ForgetAfter <= 0 {
+		return errors.New("--jwks-interval and --forget-after must be more than 0s")
+	}
+	return o.Options.Validate()
+}
+
 // leaveWait is how long a removed voter stays, for the secrets group to drop it with its help.
 const leaveWait = 5 * time.Second
 
@@ -147,14 +158,8 @@ func (v *voter) addServices() error {
 	tenants.Register(public, v.Internal)
 	v.addConsole(tenants)
 
-	v.whileLeading("look after the signing keys", time.Minute, func(ctx context.Context) error {
-		// A key dated by a clock that is far ahead would hold up every later rotation.
-		if time.Since(v.Clock.Settled()) > 30*24*time.Hour {
-			return errors.New("the clock has moved on by over 30 days, so this waits for a day or two")
-		}
-		return v.keys.Upkeep(ctx)
-	})
-	v.whileLeading("sweep expired revocations", time.Second, func(ctx context.Context) error { return tokens.Sweep(ctx, v.Clock.Settled()) })
+	v.sweep("look after the signing keys", time.Minute, v.keys.Upkeep)
+	v.sweep("sweep expired revocations", time.Second, tokens.Sweep)
 	v.whileLeading("fetch issuers' keys", v.options.JWKSInterval, func(ctx context.Context) error {
 		_, err := fetcher.Refresh(ctx, false)
 		return err
