@@ -7,6 +7,7 @@ import (
 
 	"github.com/go-json-experiment/json"
 
+	"github.com/corbel-iam/corbel/internal/clock"
 	"github.com/corbel-iam/corbel/internal/decide"
 	"github.com/corbel-iam/corbel/internal/explain"
 	"github.com/corbel-iam/corbel/internal/iam"
@@ -80,7 +81,7 @@ func (a *answer) write(r *request, e *decide.Evaluator, explainer *explain.Expla
 		a.reply = append(append(append(a.reply, `,"unbounded":["`...), strings.Join(a.unbounded, `","`)...), `"]`...)
 	}
 	a.reply = append(append(append(a.reply, `,"version":`...), version...), `,"lag_ms":`...)
-	a.reply = append(strconv.AppendInt(a.reply, LagMS(lag), 10), "}\n"...)
+	a.reply = append(strconv.AppendInt(a.reply, clock.LagMS(lag), 10), "}\n"...)
 	return nil
 }
 
@@ -164,6 +165,3 @@ func appendVia(b []byte, d decide.Decision) []byte {
 	}
 	return appendTarget(append(b, '@'), d.On)
 }
-
-// LagMS rounds a lag up to milliseconds.
-func LagMS(lag time.Duration) int64 { return (lag + time.Millisecond - 1).Milliseconds() }

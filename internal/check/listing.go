@@ -11,6 +11,7 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/corbel-iam/corbel/internal/audit"
+	"github.com/corbel-iam/corbel/internal/clock"
 	"github.com/corbel-iam/corbel/internal/decide"
 	"github.com/corbel-iam/corbel/internal/explain"
 	"github.com/corbel-iam/corbel/internal/iam"
@@ -114,13 +115,13 @@ func (s *Session) page(p *Paging, about string, search func(explain.Search) (exp
 	x := s.x
 	defer x.weighWalk()
 	err := s.handler.pins.Read(version, x.now.Add(-s.Lag), func(w source.Walk, asOf time.Time) (_ bool, err error) {
-		paged.Version, paged.LagMS = w.Version(), LagMS(x.now.Sub(asOf))
+		paged.Version, paged.LagMS = w.Version(), clock.LagMS(x.now.Sub(asOf))
 		if _, registered := w.Policy().Operation(p.Operation); !registered {
 			paged.Reason = decide.UnknownOperation
 		}
 		if w.Routing() != nil {
 			listing := s.handler.Stores.Listing(w, x.elsewhere, x.now)
-			defer func() { err, paged.LagMS = listing.Outcome(err), max(paged.LagMS, LagMS(listing.Lag)) }()
+			defer func() { err, paged.LagMS = listing.Outcome(err), max(paged.LagMS, clock.LagMS(listing.Lag)) }()
 			w = listing
 		}
 		page, err = search(explain.Search{
@@ -263,14 +264,14 @@ func (r *WhereRequest) Answer(s *Session) ([]byte, error) {
 	// The credential is judged on the present state, however old the listing's is.
 	e := &x.evaluator
 	e.Begin(s.view, who.subject, nil, iam.InstantOf(x.now))
-	page, paged := explain.Page{}, Paged{Version: s.Version, LagMS: LagMS(s.Lag)}
+	page, paged := explain.Page{}, Paged{Version: s.Version, LagMS: clock.LagMS(s.Lag)}
 	if e.Live() {
 		page, paged, err = s.page(&r.Paging, "where "+who.subject.Sub, func(search explain.Search) (explain.Page, error) { return search.Where(who.subject) })
 	} else if paged.Reason = e.Decide(e.Locate(iam.System)[0], r.Operation).Reason; r.Cursor != "" && paged.Reason != decide.CredentialInvalid {
 		// An empty last page would pass the earlier ones off as the whole listing.
 		err = problem.New(problem.Conflict, "the subject has lost all access since the first page: start the listing again")
 	}
-	paged.LagMS = max(paged.LagMS, LagMS(lag))
+	paged.LagMS = max(paged.LagMS, clock.LagMS(lag))
 	if err := cmp.Or(err, s.handler.auditDisagreement(x, &who)); err != nil {
 		return nil, err
 	}

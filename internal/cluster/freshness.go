@@ -135,7 +135,7 @@ func (n *Node) saveStanding() error {
 	}
 	standing := store.Standing{Unverified: status.Unverified}
 	if lag, ok := n.Lag(now); ok {
-		uptime.MS -= lag.Milliseconds() + 1
+		uptime.MS -= clock.LagMS(lag)
 		standing.FreshAt, standing.FreshUptime = now.Add(-lag), uptime
 	}
 	return n.cfg.Store.SaveStanding(standing)

@@ -4,7 +4,6 @@ import (
 	"context"
 	"crypto/rand"
 	"database/sql"
-	"fmt"
 	"log/slog"
 	"maps"
 	"sync"
@@ -15,6 +14,7 @@ import (
 
 	"github.com/corbel-iam/corbel/internal/content"
 	"github.com/corbel-iam/corbel/internal/iam"
+	"github.com/corbel-iam/corbel/internal/problem"
 )
 
 // How work is shared out.
@@ -126,13 +126,10 @@ func (s *Service) enqueue(ctx context.Context, least int, lanes ...content.Lane)
 
 // Run runs cases until ctx ends. Until there are any, it leaves the database alone.
 func (s *Service) Run(ctx context.Context) error {
-	var said string
+	var latest problem.Latest
 	for ticks, asked := time.Tick(beatInterval), false; ; {
-		err := s.tend(ctx, asked)
-		if text := fmt.Sprint(err); text != said && ctx.Err() == nil {
-			if said = text; err != nil {
-				s.log.Warn("this node could not look after its runs, and will try again", "reason", text)
-			}
+		if err := s.tend(ctx, asked); latest.IsNew(err) && ctx.Err() == nil {
+			s.log.Warn("this node could not look after its runs, and will try again", "reason", err.Error())
 		}
 		wanted := s.queue.wanted
 		if s.queue.client != nil {

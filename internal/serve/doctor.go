@@ -12,6 +12,9 @@ import (
 	"github.com/corbel-iam/corbel/internal/source/keystone"
 )
 
+// DoctorPath is where a node examines its stores.
+const DoctorPath = "/v4/node/doctor"
+
 const doctorTimeout = 20 * time.Second
 
 // doctor examines each store as this node reaches it.

@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/corbel-iam/corbel/internal/audit"
+	"github.com/corbel-iam/corbel/internal/clock"
 	"github.com/corbel-iam/corbel/internal/iam"
 	"github.com/corbel-iam/corbel/internal/problem"
 	"github.com/corbel-iam/corbel/internal/route"
@@ -37,7 +38,7 @@ func (s *Server) status(c *route.Call, _ route.None) (Status, error) {
 	}
 	status := Status{Index: s.Guard.Source.Indexed(), Keystone: s.keystoneStatus()}
 	if lag, ok := s.Node.Lag(time.Now()); ok {
-		status.LagMS = new(lag.Milliseconds() + 1)
+		status.LagMS = new(clock.LagMS(lag))
 	}
 	node := s.Node.Status()
 	status.Version, status.Leader = s.Guard.Source.Version(node.Applied), node.Leads()

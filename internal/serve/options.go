@@ -4,13 +4,13 @@ import (
 	"errors"
 	"fmt"
 	"net"
-	"net/url"
 	"strings"
 	"time"
 
 	"github.com/corbel-iam/corbel/internal/admission"
 	"github.com/corbel-iam/corbel/internal/datadir"
 	"github.com/corbel-iam/corbel/internal/flags"
+	"github.com/corbel-iam/corbel/internal/iam"
 )
 
 // Options is the settings that every node has.
@@ -52,8 +52,8 @@ func (o *Options) Validate() error {
 			return fmt.Errorf("--join: %q is not of the form HOST:PORT", address)
 		}
 	}
-	switch u, err := url.Parse(o.PublicURL); {
-	case o.PublicURL != "" && (err != nil || u.Scheme != "http" && u.Scheme != "https" || u.Host == "" || u.User != nil || strings.ContainsAny(o.PublicURL, "?#")):
+	switch {
+	case o.PublicURL != "" && (iam.WebURL(o.PublicURL) == nil || strings.ContainsAny(o.PublicURL, "?#")):
 		return errors.New("--public-url must be of the form https://HOST[:PORT][/PATH]")
 	case o.KeystoneDatabase == "" && o.KeystoneStream != "":
 		return errors.New("--keystone-stream needs --keystone-database, which answers whenever the stream is lost")

@@ -276,18 +276,15 @@ func (s *Server) Go(job func(context.Context) error) { s.jobs = append(s.jobs, j
 // Keep adds a job that is done again and again. Each new reason for its failure is logged once.
 func (s *Server) Keep(warning string, every time.Duration, do func(context.Context) error) {
 	s.Go(func(ctx context.Context) error {
-		var said string
+		var latest problem.Latest
 		for ticks := time.Tick(every); ; {
 			select {
 			case <-ctx.Done():
 				return nil
 			case <-ticks:
 			}
-			err := do(ctx)
-			if text := fmt.Sprint(err); text != said && ctx.Err() == nil {
-				if said = text; err != nil {
-					s.Log.Warn(warning, "reason", text)
-				}
+			if err := do(ctx); latest.IsNew(err) && ctx.Err() == nil {
+				s.Log.Warn(warning, "reason", err.Error())
 			}
 		}
 	})

@@ -9,6 +9,7 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/corbel-iam/corbel/internal/check"
+	"github.com/corbel-iam/corbel/internal/clock"
 	"github.com/corbel-iam/corbel/internal/decide"
 	"github.com/corbel-iam/corbel/internal/route"
 )
@@ -70,7 +71,7 @@ func (q *query) Answer(s *check.Session) ([]byte, error) {
 	for _, run := range q.runs {
 		stopped := false
 		err := s.Ask(run.subject, run.questions, func(o check.Outcome) bool {
-			d := decision{o.Allowed(), decisionContext{Reason: o.Reason, Version: s.Version, LagMS: check.LagMS(s.Lag), Unbounded: s.Unbounded}}
+			d := decision{o.Allowed(), decisionContext{Reason: o.Reason, Version: s.Version, LagMS: clock.LagMS(s.Lag), Unbounded: s.Unbounded}}
 			if d.Decision {
 				d.Context.Via = []string{o.Via()}
 			}

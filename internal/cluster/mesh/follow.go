@@ -51,7 +51,7 @@ func (m *Mesh) follow(ctx context.Context) error {
 	f := &follower{Mesh: m}
 	defer f.tasks.Wait()
 	defer m.end()
-	var said string
+	var latest problem.Latest
 	for {
 		err := f.tend(ctx)
 		wait := tendInterval
@@ -60,14 +60,11 @@ func (m *Mesh) follow(ctx context.Context) error {
 			return nil
 		case errors.Is(err, errInstall) || errors.Is(err, errReplaced) || m.self.Role == svid.Voter && problem.Is(err, problem.Barred):
 			return err
-		case err == nil:
-			said = ""
-		default:
-			// Each reason is logged once. A replica goes on answering for as long as it may.
-			if wait = retryInterval; err.Error() != said {
-				said = err.Error()
-				m.Log.Warn("this node is not in step with its group", "reason", said)
-			}
+		case err != nil: // a replica goes on answering for as long as it may
+			wait = retryInterval
+		}
+		if latest.IsNew(err) {
+			m.Log.Warn("this node is not in step with its group", "reason", err.Error())
 		}
 		select {
 		case <-ctx.Done():

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/corbel-iam/corbel/internal/clock"
 	"github.com/corbel-iam/corbel/internal/cluster"
 	"github.com/corbel-iam/corbel/internal/cluster/store"
 	"github.com/corbel-iam/corbel/internal/problem"
@@ -45,7 +46,7 @@ func (m *Mesh) hello() Hello {
 
 func (m *Mesh) ageMS() int64 {
 	if lag, ok := m.Node.Lag(time.Now()); ok {
-		return lag.Milliseconds() + 1
+		return clock.LagMS(lag)
 	}
 	return -1
 }

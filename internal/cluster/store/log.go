@@ -65,7 +65,7 @@ func (s *Store) Found(memberID uint64, history History, membership []byte, ops [
 		err = cmp.Or(err, b.Set([]byte(op.Key), []byte(op.Value), nil))
 	}
 	s.recent = recentKeys{}
-	return cmp.Or(err,
+	return commit(b, pebble.Sync, err,
 		b.DeleteRange([]byte(keyLogStart), []byte(firstReplicatedKey), nil),
 		b.Set([]byte(keyMemberID), numbers(memberID), nil),
 		b.Set([]byte(keyLogStart), first.encode(), nil),
@@ -73,7 +73,6 @@ func (s *Store) Found(memberID uint64, history History, membership []byte, ops [
 		b.Set([]byte(keyHistory), encoded, nil),
 		b.Set([]byte(keyMembership), membership, nil),
 		b.Delete([]byte(keyStage), nil),
-		b.Commit(pebble.Sync), b.Close(),
 	)
 }
 
@@ -119,7 +118,6 @@ func (s *Store) LoadLog() (log Log, _ error) {
 // last, the end of the log so far. hardState may be nil.
 func (s *Store) SaveLog(hardState *raftpb.HardState, entries []*raftpb.Entry, last uint64, sync bool) error {
 	b := s.db.NewBatch()
-	defer func() { _ = b.Close() }() // it has been committed, or is being abandoned
 	put := func(key []byte, m proto.Message) error {
 		op := b.SetDeferred(len(key), proto.Size(m))
 		copy(op.Key, key)
@@ -136,10 +134,7 @@ func (s *Store) SaveLog(hardState *raftpb.HardState, entries []*raftpb.Entry, la
 	if n := len(entries); n > 0 && entries[n-1].GetIndex() < last {
 		err = cmp.Or(err, b.DeleteRange(logKey(entries[n-1].GetIndex()+1), logKey(last+1), nil))
 	}
-	if err != nil || b.Empty() {
-		return err
-	}
-	return b.Commit(&pebble.WriteOptions{Sync: sync})
+	return commit(b, &pebble.WriteOptions{Sync: sync}, err)
 }
 
 // CompactLog drops the entries through id, which must have been applied.
@@ -147,10 +142,9 @@ func (s *Store) CompactLog(through EntryID) error {
 	// Pebble's work on range deletions that overlap grows as their square.
 	start := (&reader{source: s.db}).entryID(keyLogStart) // zero, if the read fails, will do
 	b := s.db.NewBatch()
-	return cmp.Or(
+	return commit(b, pebble.NoSync,
 		b.DeleteRange(logKey(min(start.Index, through.Index)+1), logKey(through.Index+1), nil),
 		b.Set([]byte(keyLogStart), through.encode(), nil),
-		b.Commit(pebble.NoSync), b.Close(),
 	)
 }
 

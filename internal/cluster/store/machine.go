@@ -69,11 +69,9 @@ func (m *machine) flush() error {
 	if m.update.Applied.Index == 0 {
 		return nil
 	}
-	if err := cmp.Or(m.set(keyApplied, m.update.Applied.encode()), m.batch.Commit(&pebble.WriteOptions{Sync: m.sync}), m.batch.Close()); err != nil {
-		return err
-	}
+	err := commit(m.batch, &pebble.WriteOptions{Sync: m.sync}, m.set(keyApplied, m.update.Applied.encode()))
 	m.batch = m.store.db.NewIndexedBatch()
-	return nil
+	return err
 }
 
 func (m *machine) set(key string, value []byte) error { return m.batch.Set([]byte(key), value, nil) }

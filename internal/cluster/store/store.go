@@ -149,6 +149,15 @@ func (s *Store) prepare(snap *Snapshot) error {
 // Snapshot must have been closed.
 func (s *Store) Close() error { return errors.Join(s.db.Close(), s.release(), context.Cause(s.sound)) }
 
+// commit commits a batch, unless it is empty or one of the steps that filled it failed, and closes it.
+func commit(b *pebble.Batch, options *pebble.WriteOptions, steps ...error) error {
+	err := cmp.Or(steps...)
+	if err == nil && !b.Empty() {
+		err = b.Commit(options)
+	}
+	return cmp.Or(err, b.Close())
+}
+
 // numbers encodes integers so that they sort.
 func numbers(values ...uint64) []byte {
 	b := make([]byte, 0, 8*len(values))

@@ -18,6 +18,7 @@ import (
 	"github.com/corbel-iam/corbel/internal/decide"
 	"github.com/corbel-iam/corbel/internal/iam"
 	"github.com/corbel-iam/corbel/internal/index"
+	"github.com/corbel-iam/corbel/internal/problem"
 )
 
 const (
@@ -71,7 +72,7 @@ func StreamConfig(url string) (*pgconn.Config, error) {
 // Follow keeps an index from logical decoding until ctx ends, and builds it anew
 // whenever the stream is lost. settings returns nil while no index is wanted.
 func (d *Database) Follow(ctx context.Context, config *pgconn.Config, settings func() *iam.Store) {
-	var said string
+	var latest problem.Latest
 	every(ctx, retryInterval, func() {
 		wanted := settings()
 		if wanted == nil || d.Reached().History == "" {
@@ -79,9 +80,8 @@ func (d *Database) Follow(ctx context.Context, config *pgconn.Config, settings f
 		}
 		err := (&stream{Database: d, settings: settings}).run(ctx, config, *wanted)
 		d.wantsSlot.Store(false)
-		if was := d.indexed.Swap(nil); ctx.Err() == nil && (was != nil || err.Error() != said) {
-			said = err.Error()
-			d.Log.Warn("Keystone's domains are answered by queries until the stream returns", "reason", said)
+		if was := d.indexed.Swap(nil); ctx.Err() == nil && (latest.IsNew(err) || was != nil) {
+			d.Log.Warn("Keystone's domains are answered by queries until the stream returns", "reason", err.Error())
 		}
 	})
 }
