@@ -102,14 +102,18 @@ func (s Guard) Permit(by svid.Peer, op iam.Pattern) error {
 // Authorize returns the user that by acts as, if that user may do op in the
 // state that r reads.
 func (s Guard) Authorize(r store.Reader, by svid.Peer, op iam.Pattern) (string, error) {
-	g, err := s.Source.Read(r)
+	trust, err := s.Source.TrustOf(r)
 	if err != nil {
 		return "", err
 	}
-	user, _ := actsAs(g.Trust(), by)
+	user, _ := actsAs(trust, by)
 	if user == iam.Operator {
 		// No write can touch this user's authority, so it need not be read from r.
 		return user, s.Permit(by, op)
+	}
+	g, err := s.Source.Read(r)
+	if err != nil {
+		return "", err
 	}
 	// Read from r, the routing would be a condition of the write, and a mirror changes it every round.
 	var refusal *problem.Problem

@@ -91,6 +91,11 @@ func (p *planner) ofKind(kind iam.Kind) []change {
 	return p.changes[start:end]
 }
 
+// touches reports whether any of the changes is to a record of some kinds.
+func (p *planner) touches(kinds ...iam.Kind) bool {
+	return slices.ContainsFunc(kinds, func(kind iam.Kind) bool { return len(p.ofKind(kind)) > 0 })
+}
+
 // after returns the value that key will have.
 func (p *planner) after(key string) string {
 	if c := p.find(key); c != nil {

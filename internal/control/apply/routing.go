@@ -28,7 +28,8 @@ func DomainOf(record iam.Record) string {
 // checkOrigins keeps Keystone's ids and Corbel's own from coming to stand for each other.
 func (p *planner) checkOrigins() {
 	exists := func(_, value string) bool { return value != "" }
-	if len(p.ofKind(iam.KindStore))+len(p.ofKind(iam.KindRoute)) == 0 && p.first(iam.KindStore, exists) == "" && p.first(iam.KindRoute, exists) == "" {
+	if !p.touches(iam.KindStore, iam.KindRoute) && (!p.touches(iam.KindDomain, iam.KindProject, iam.KindUser, iam.KindGroup) ||
+		p.first(iam.KindStore, exists) == "" && p.first(iam.KindRoute, exists) == "") {
 		return
 	}
 	p.checkHomes()

@@ -33,8 +33,12 @@ type catalogs struct {
 // at returns the catalog of the state that r reads.
 func (c *catalogs) at(r store.Reader) (catalog, error) {
 	policy, policyErr := c.policyAt(r)
-	trust, trustErr := c.trust.at(r, schema.TrustEpoch, compileTrust)
+	trust, trustErr := c.trustAt(r)
 	return catalog{policy, trust}, cmp.Or(policyErr, trustErr)
+}
+
+func (c *catalogs) trustAt(r store.Reader) (*source.Trust, error) {
+	return c.trust.at(r, schema.TrustEpoch, compileTrust)
 }
 
 func (c *catalogs) policyAt(r store.Reader) (*decide.Policy, error) {
