@@ -30,7 +30,8 @@ func isWriteAheadLog(path string) bool { return filepath.Ext(path) == ".log" }
 var gauges = []gauge{
 	{name: "goroutines", metric: "go_goroutines", slack: 15},
 	{name: "open files", metric: "process_open_fds", slack: 20},
-	{name: "live heap", metric: "go_memstats_heap_alloc_bytes", slack: 1 * mib},
+	// The collector's next goal leaves out what was allocated since it ran.
+	{name: "twice the live heap", metric: "go_memstats_next_gc_bytes", slack: 2 * mib},
 	{name: "resident memory", metric: "process_resident_memory_bytes", slack: 8 * mib},
 	{name: "write-ahead logs", files: isWriteAheadLog, slack: 8 * mib},
 	{name: "other files", files: func(path string) bool { return !isWriteAheadLog(path) }, slack: 8 * mib},
