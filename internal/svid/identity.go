@@ -48,10 +48,17 @@ func (f Files) Equal(other Files) bool {
 
 // Write saves f in dir, each file atomically and for its owner only.
 func (f Files) Write(dir string) error {
-	write := func(name string, data []byte) error {
-		return renameio.WriteFile(filepath.Join(dir, name), data, 0o600, renameio.WithStaticPermissions(0o600))
+	err := os.MkdirAll(dir, 0o700)
+	// A certificate must not replace the old one unless its key has.
+	write := func(name string, data []byte) {
+		if err == nil {
+			err = renameio.WriteFile(filepath.Join(dir, name), data, 0o600, renameio.WithStaticPermissions(0o600))
+		}
 	}
-	return cmp.Or(os.MkdirAll(dir, 0o700), write(BundleFile, f.Bundle), write(KeyFile, f.Key), write(CertFile, f.Cert))
+	write(BundleFile, f.Bundle)
+	write(KeyFile, f.Key)
+	write(CertFile, f.Cert)
+	return err
 }
 
 // Material is an SVID and its trust bundle, parsed. It is immutable.
