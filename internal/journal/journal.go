@@ -57,6 +57,7 @@ type Journal struct {
 	turns uint64
 	// stalled is set while one turn has lasted too long.
 	stalled bool
+	scribe  *scribe
 
 	// These belong to whoever has the turn.
 	file     *os.File
@@ -115,13 +116,13 @@ func trimToLastLine(file *os.File) (int64, error) {
 }
 
 // Append writes whole lines. Those that arrive during a write share the next.
-// If the file blocks, only the caller that is writing to it waits for long.
-func (j *Journal) Append(lines []byte) (err error) {
+// If the file blocks it fails within seconds, though the lines may yet be written.
+// The calling goroutine must not be locked to its thread.
+func (j *Journal) Append(lines []byte) error {
 	j.mu.Lock()
 	defer j.mu.Unlock()
 	if !j.busy && len(j.next.lines) == 0 {
-		j.takeTurn(func() { err = j.write(lines) })
-		return err
+		return j.writeInTurn(append(j.spare[:0], lines...))
 	}
 	g := j.next
 	if !j.stalled {
@@ -135,19 +136,34 @@ func (j *Journal) Append(lines []byte) (err error) {
 	case j.stalled:
 		return j.stallError()
 	default:
-		j.next, j.spare = &group{lines: j.spare[:0]}, nil
-		j.takeTurn(func() { err = j.write(g.lines) })
-		g.written, g.err, j.spare = true, err, g.lines
+		j.next = &group{lines: j.spare[:0]}
+		g.err = j.writeInTurn(g.lines)
+		g.written = true
 	}
 	return g.err
 }
 
-// takeTurn is called with the lock held, and lets go of it while use runs.
-func (j *Journal) takeTurn(use func()) {
-	j.busy, j.turns = true, j.turns+1
+// writeInTurn is called with the lock held, and lets go of it during the write. It keeps lines.
+func (j *Journal) writeInTurn(lines []byte) error {
+	if j.scribe == nil {
+		j.scribe = newScribe(j.write)
+	}
+	s := j.scribe
+	j.busy, j.turns, j.spare = true, j.turns+1, nil
 	j.mu.Unlock()
-	use()
+	o := s.write(lines)
 	j.mu.Lock()
+	if o.dismissed {
+		close(s.left)
+		j.changed.Broadcast() // the turn goes on, but the rest of the group is done
+		return j.stallError()
+	}
+	j.spare = lines
+	j.endTurn()
+	return o.err
+}
+
+func (j *Journal) endTurn() {
 	j.busy, j.stalled = false, false
 	j.changed.Broadcast()
 }
@@ -159,7 +175,11 @@ func (j *Journal) withFile(use func()) {
 	for j.busy {
 		j.changed.Wait()
 	}
-	j.takeTurn(use)
+	j.busy, j.turns = true, j.turns+1
+	j.mu.Unlock()
+	use()
+	j.mu.Lock()
+	j.endTurn()
 }
 
 func (j *Journal) write(lines []byte) (err error) {
@@ -185,8 +205,12 @@ func (j *Journal) write(lines []byte) (err error) {
 // report logs each change between failing and not.
 func (j *Journal) report(failure error) {
 	if failing := failure != nil; j.failing.Swap(failing) != failing {
-		j.cfg.Log.Warn("a log changed state", "log", j.cfg.Name, "writable", !failing, "error", failure)
+		j.logChange(failure)
 	}
+}
+
+func (j *Journal) logChange(failure error) {
+	j.cfg.Log.Warn("a log changed state", "log", j.cfg.Name, "writable", failure == nil, "error", failure)
 }
 
 // Failing reports that a write has failed or stalled, and Maintain has not yet found that mended.
@@ -216,6 +240,12 @@ func (j *Journal) rotate() error {
 // Close flushes the journal to disk.
 func (j *Journal) Close() (err error) {
 	j.withFile(func() {
+		j.mu.Lock()
+		if j.scribe != nil {
+			j.scribe.stop()
+			j.scribe = nil
+		}
+		j.mu.Unlock()
 		if j.file != nil {
 			err = cmp.Or(j.file.Sync(), j.closeFile())
 		}

@@ -105,3 +105,12 @@ func TestFilesKeepTheirOrderAfterTheClockGoesBack(t *testing.T) {
 		t.Errorf("got %q in %d files", got, files)
 	}
 }
+
+func BenchmarkAppend(b *testing.B) {
+	j := testkit.Must(Open(Config{Dir: b.TempDir(), Name: "log", MaxBytes: 1 << 40, Log: testkit.Quiet}))
+	defer j.Close()
+	line := []byte(strings.Repeat("x", 399) + "\n")
+	for b.Loop() {
+		testkit.OK(b, j.Append(line))
+	}
+}

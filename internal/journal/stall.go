@@ -29,15 +29,24 @@ func (j *Journal) watchForStalls(ctx context.Context) {
 		if looks++; !j.busy || j.turns != turn {
 			turn, looks = j.turns, 0
 		}
+		began := looks == stallLooks && !j.failing.Swap(true)
 		if looks == stallLooks {
 			// The lines that wait are dropped, as their requests are refused.
 			j.next.written, j.next.err = true, j.stallError()
 			j.next, j.stalled = new(group), true
 			j.changed.Broadcast()
 		}
+		if j.stalled && j.scribe != nil {
+			j.scribe.dismiss(func() {
+				j.mu.Lock()
+				defer j.mu.Unlock()
+				j.scribe = nil
+				j.endTurn()
+			})
+		}
 		j.mu.Unlock()
-		if looks == stallLooks {
-			j.report(j.stallError())
+		if began {
+			go j.logChange(j.stallError()) // the node's own log may be on the same disk
 		}
 	}
 }

@@ -117,17 +117,17 @@ func TestABlockedLogIsARefusal(t *testing.T) {
 		r, _ := ops.try(post, api.ApplyPath, `{"kind":"domain","id":"stuck"}`)
 		stuck <- r
 	}()
-	nova.awaitUnavailable(check.CheckPath, question(token, "project:web", list), "log")
+	contains(t, nova.refused(post, check.CheckPath, question(token, "project:web", list), 503, problem.Unavailable).Detail, "log")
 	s.outside().refused(get, "/readyz", "", 503, problem.Unavailable)
 	s.awaitLine("write the audit log: the disk does not answer")
 	ops.refused(post, api.ApplyPath, rheaOnLab, 503, problem.Unavailable)
-	same(t, "writes that ended with no audit line", len(stuck), 0)
+	same(t, "the write that met the blocked file", (<-stuck).refusal(), problem.Unavailable)
 
 	for _, pipe := range pipes {
 		go func() { _, _ = io.Copy(io.Discard, pipe) }()
 	}
 	s.awaitReady()
-	<-stuck
+	lacks(t, "the state", s.run("", "export"), `"stuck"`)
 	nova.expect("no_grant", token, "project:lab", list)
 	ops.awaitOK(post, api.ApplyPath, rheaOnLab)
 	nova.expect("allowed", token, "project:lab", list)
