@@ -29,7 +29,7 @@ const (
 
 var (
 	rsaAlgorithms = []string{"RS256", "RS384", "RS512", "PS256", "PS384", "PS512"}
-	allAlgorithms = append([]string{"EdDSA", "ES256"}, rsaAlgorithms...)
+	allAlgorithms = append([]string{"EdDSA", "ES256", "ES384", "ES512"}, rsaAlgorithms...)
 )
 
 type key struct {
@@ -61,6 +61,7 @@ type keySet struct {
 var (
 	errKeySet      = errors.New(`jwks must be of the form {"keys":[...]}`)
 	errTooManyKeys = fmt.Errorf("jwks holds more than %d keys", maxKeys)
+	errKeyType     = fmt.Errorf("is not Ed25519, P-256, or RSA of %d to %d bits", minRSABits, maxRSABits)
 )
 
 // NewIssuer parses the keys of a record. Its errors never quote key material.
@@ -75,7 +76,7 @@ func NewIssuer(record *iam.Issuer) (*Issuer, error) {
 	}
 	issuer := &Issuer{audience: record.Audience, speaksFor: iam.NewTargetSet(record.SpeaksFor)}
 	for i, raw := range set.Keys {
-		k, err := parseKey(raw)
+		k, err := parseRecordKey(raw)
 		if err == nil && k.kid != "" && slices.ContainsFunc(issuer.keys, func(other key) bool { return other.kid == k.kid }) {
 			err = fmt.Errorf("repeats the kid %.80q", k.kid)
 		}
@@ -85,6 +86,23 @@ func NewIssuer(record *iam.Issuer) (*Issuer, error) {
 		issuer.keys = append(issuer.keys, k)
 	}
 	return issuer, nil
+}
+
+// NewProvider returns the identity provider for people, with those of its keys that can be used, and how
+// many they are. No check takes its tokens, so it may also have P-384 and P-521 keys, and keys with no kid.
+func NewProvider(audience string, jwks []byte) (_ *Issuer, usable int, _ error) {
+	_, keys, err := sift(jwks, parseKey)
+	return &Issuer{audience: audience, speaksFor: iam.NewTargetSet(nil), keys: keys}, len(keys), err
+}
+
+func parseRecordKey(raw jsontext.Value) (key, error) {
+	k, err := parseKey(raw)
+	if ec, ok := k.public.(*ecdsa.PublicKey); ok && ec.Curve != elliptic.P256() {
+		return key{}, errKeyType
+	} else if k.public != nil && k.kid == "" {
+		return key{}, errors.New("has no kid")
+	}
+	return k, err
 }
 
 func parseKey(raw jsontext.Value) (key, error) {
@@ -109,10 +127,8 @@ func parseKey(raw jsontext.Value) (key, error) {
 	k := key{kid: jwk.KeyID, public: jwk.Key, algorithms: algorithmsFor(jwk.Key), identity: unique.Make(string(raw))}
 	alg := jwk.Algorithm
 	switch {
-	case k.kid == "":
-		return key{}, errors.New("has no kid")
 	case k.algorithms == nil:
-		return key{}, fmt.Errorf("is not Ed25519, P-256, or RSA of %d to %d bits", minRSABits, maxRSABits)
+		return key{}, errKeyType
 	case slices.Contains(k.algorithms, alg):
 		k.algorithms = []string{alg}
 	case alg != "":
@@ -126,19 +142,9 @@ func parseKey(raw jsontext.Value) (key, error) {
 // UsableKeys returns the part of a provider's key set that NewIssuer takes, in
 // canonical form. A provider may well publish other kinds of key beside those.
 func UsableKeys(jwks []byte) (jsontext.Value, error) {
-	var set keySet
-	if err := json.Unmarshal(jwks, &set); err != nil || set.Keys == nil {
-		return nil, errKeySet
-	}
-	kids := make(map[string]bool)
-	set.Keys = slices.DeleteFunc(set.Keys, func(raw jsontext.Value) bool {
-		k, err := parseKey(raw)
-		unusable := err != nil || k.kid == "" || kids[k.kid]
-		kids[k.kid] = true
-		return unusable
-	})
-	if len(set.Keys) > maxKeys {
-		return nil, errTooManyKeys
+	set, _, err := sift(jwks, parseRecordKey)
+	if err != nil {
+		return nil, err
 	}
 	for i := range set.Keys {
 		if err := set.Keys[i].Canonicalize(); err != nil {
@@ -149,14 +155,32 @@ func UsableKeys(jwks []byte) (jsontext.Value, error) {
 	return json.Marshal(set)
 }
 
+// sift returns the signing keys that parse takes, as written and as parsed. Of two with one kid it keeps the first.
+func sift(jwks []byte, parse func(jsontext.Value) (key, error)) (set keySet, keys []key, _ error) {
+	if err := json.Unmarshal(jwks, &set); err != nil || set.Keys == nil {
+		return set, nil, errKeySet
+	}
+	kids := make(map[string]bool)
+	set.Keys = slices.DeleteFunc(set.Keys, func(raw jsontext.Value) bool {
+		k, err := parse(raw)
+		if err != nil || k.public == nil || kids[k.kid] {
+			return true
+		}
+		kids[k.kid], keys = k.kid != "", append(keys, k)
+		return false
+	})
+	if len(keys) > maxKeys {
+		return set, nil, errTooManyKeys
+	}
+	return set, keys, nil
+}
+
 func algorithmsFor(public crypto.PublicKey) []string {
 	switch k := public.(type) {
 	case ed25519.PublicKey:
 		return []string{"EdDSA"}
 	case *ecdsa.PublicKey:
-		if k.Curve == elliptic.P256() {
-			return []string{"ES256"}
-		}
+		return map[elliptic.Curve][]string{elliptic.P256(): {"ES256"}, elliptic.P384(): {"ES384"}, elliptic.P521(): {"ES512"}}[k.Curve]
 	case *rsa.PublicKey:
 		if bits := k.N.BitLen(); bits >= minRSABits && bits <= maxRSABits {
 			return rsaAlgorithms

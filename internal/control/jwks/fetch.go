@@ -9,9 +9,6 @@ import (
 	"net/http"
 	"time"
 
-	"github.com/go-json-experiment/json/jsontext"
-
-	"github.com/corbel-iam/corbel/internal/credential"
 	"github.com/corbel-iam/corbel/internal/iam"
 )
 
@@ -44,8 +41,8 @@ var Client = &http.Client{Transport: bounded{}, Timeout: Timeout, CheckRedirect:
 	return nil
 }}
 
-// Fetch returns the usable keys that are published at uri.
-func Fetch(ctx context.Context, uri string) (jsontext.Value, error) {
+// Fetch returns the key set that is published at uri.
+func Fetch(ctx context.Context, uri string) ([]byte, error) {
 	req, err := http.NewRequestWithContext(ctx, http.MethodGet, uri, nil)
 	if err != nil {
 		return nil, err
@@ -62,5 +59,5 @@ func Fetch(ctx context.Context, uri string) (jsontext.Value, error) {
 	if err != nil {
 		return nil, fmt.Errorf("read up to %d bytes from %s: %w", maxBytes, uri, err)
 	}
-	return credential.UsableKeys(body)
+	return body, nil
 }

@@ -88,7 +88,11 @@ func followed(r store.Reader, key string) bool {
 }
 
 func (f *Follower) follow(ctx context.Context, issuer *iam.Issuer) (uint64, error) {
-	keys, err := Fetch(ctx, issuer.JWKSURI)
+	published, err := Fetch(ctx, issuer.JWKSURI)
+	if err != nil {
+		return 0, err
+	}
+	keys, err := credential.UsableKeys(published)
 	if err != nil || bytes.Equal(keys, issuer.JWKS) {
 		return 0, err
 	}

@@ -79,18 +79,18 @@ func New(options Options, verifier *credential.Verifier, log *slog.Logger) (*Pro
 		return nil, errors.New("--oidc-issuer needs --oidc-audience, or a token for any other application would do")
 	}
 	p := &Provider{Options: options, verifier: verifier, log: log, early: rate.NewLimiter(rate.Every(earlyInterval), earlyBurst)}
-	issuers, err := p.issuers([]byte(noKeys))
+	issuers, _, err := p.issuers([]byte(noKeys))
 	p.known.Store(&published{issuers: issuers, failure: errors.New("it has not been called yet")})
 	return p, err
 }
 
-func (p *Provider) issuers(keys []byte) (credential.Issuers, error) {
-	issuer, err := credential.NewIssuer(&iam.Issuer{Audience: p.Audience, JWKS: keys})
+func (p *Provider) issuers(keys []byte) (_ credential.Issuers, usable int, _ error) {
+	issuer, usable, err := credential.NewProvider(p.Audience, keys)
 	issuers := credential.Issuers{p.Issuer: issuer}
 	if p.Issuer == google {
 		issuers[strings.TrimPrefix(google, "https://")] = issuer
 	}
-	return issuers, err
+	return issuers, usable, err
 }
 
 // Verify checks a token's signature, audience and lifetime. If it is genuine
@@ -174,11 +174,11 @@ func (p *Provider) fetch(ctx context.Context) (*published, error) {
 	if err != nil {
 		return nil, err
 	}
-	next := &published{discovery: discovery}
+	issuers, usable, err := p.issuers(keys)
+	next := &published{discovery: discovery, issuers: issuers}
 	// The keys before it are withdrawn all the same.
-	if string(keys) == noKeys {
-		next.failure = errors.New("it publishes no key that has a kid and is for RSA of 2048 bits or more, ES256 or Ed25519")
+	if usable == 0 {
+		next.failure = errors.New("it publishes no key that is RSA of 2048 to 8192 bits, P-256, P-384, P-521 or Ed25519")
 	}
-	next.issuers, err = p.issuers(keys)
 	return next, err
 }
