@@ -103,6 +103,24 @@ func TestBrokenRulesFailClosed(t *testing.T) {
 	}
 }
 
+func TestAChainIsMeasuredFromEachRuleInAnyOrder(t *testing.T) {
+	const last = 80
+	for _, name := range []func(int) string{
+		func(left int) string { return fmt.Sprintf("pots:r%02d", left) },
+		func(left int) string { return fmt.Sprintf("pots:r%02d", last-left) },
+	} {
+		text, references := fmt.Sprintf("%q: role:reader\n", name(0)), make(map[string]int)
+		for left := 1; left <= last; left++ {
+			text, references[name(left)] = text+fmt.Sprintf("%q: rule:%s\n", name(left), name(left-1)), left
+		}
+		for _, rule := range testkit.Must(read(text)).Rules {
+			if n := references[rule.name]; (rule.Fault != nil) != (n > maxDepth) {
+				t.Errorf("%s, with %d references: %v", rule.name, n, rule.Fault)
+			}
+		}
+	}
+}
+
 func TestNames(t *testing.T) {
 	for text, want := range map[string]string{
 		`{"os_compute_api:os-pots:index": "@", "os_compute_api:os-pots:detail": "@"}`: "pots_detail:list pots:list",

@@ -1,6 +1,7 @@
 package oslo
 
 import (
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -12,7 +13,10 @@ const (
 	maxConditions = 32
 )
 
-var errTooComplex = fmt.Errorf("has more than %d alternatives, or one of more than %d checks", maxWays, maxConditions)
+var (
+	errTooComplex = fmt.Errorf("has more than %d alternatives, or one of more than %d checks", maxWays, maxConditions)
+	errLongChain  = fmt.Errorf("starts a chain of more than %d references", maxDepth)
+)
 
 // condition is a check that must hold or, if negated, must not.
 type condition struct {
@@ -48,6 +52,8 @@ type reference struct {
 type resolution struct {
 	ways []way
 	err  error
+	// chain is the most references that lead on from it, one after another. With errLongChain there may be more.
+	chain int
 }
 
 func newResolver(rules map[string]*entry) *resolver {
@@ -57,8 +63,12 @@ func newResolver(rules map[string]*entry) *resolver {
 // resolve multiplies a rule out. A fault anywhere beneath it is the rule's own,
 // so that no "not" can turn a broken rule into one that passes.
 func (r *resolver) resolve(to reference) resolution {
-	if result, ok := r.done[to]; ok {
-		return result
+	// A rule that made one chain too long may itself be within the limit.
+	known, ok := r.done[to]
+	if len(r.path)+known.chain > maxDepth {
+		return resolution{err: errLongChain}
+	} else if ok && !errors.Is(known.err, errLongChain) {
+		return known
 	}
 	rule := r.rules[to.name]
 	if rule == nil {
@@ -66,9 +76,6 @@ func (r *resolver) resolve(to reference) resolution {
 	}
 	if slices.Contains(r.path, to.name) {
 		return resolution{err: fmt.Errorf("leads to a cycle through the rule %q", to.name)}
-	}
-	if len(r.path) > maxDepth {
-		return resolution{err: fmt.Errorf("lies on a chain of more than %d references", maxDepth)}
 	}
 	var result resolution
 	if e, err := parse(rule.check); err != nil && len(r.path) > 0 {
@@ -80,6 +87,9 @@ func (r *resolver) resolve(to reference) resolution {
 		result = r.expand(e, to.negated)
 		r.path = r.path[:len(r.path)-1]
 	}
+	if errors.Is(result.err, errLongChain) {
+		result.chain = maxDepth + 1 - len(r.path)
+	}
 	r.done[to] = result
 	return result
 }
@@ -88,7 +98,9 @@ func (r *resolver) expand(e expression, negated bool) (result resolution) {
 	negated = negated != e.negated
 	if kind, match, _ := strings.Cut(e.check, ":"); kind == "rule" {
 		r.referenced[match] = true
-		return r.resolve(reference{match, negated})
+		result = r.resolve(reference{match, negated})
+		result.chain++
+		return result
 	} else if e.check != "" {
 		return resolution{ways: []way{{{kind, match, negated}}}}
 	}
@@ -101,7 +113,7 @@ func (r *resolver) expand(e expression, negated bool) (result resolution) {
 		if next.err != nil {
 			return resolution{err: next.err}
 		}
-		if all {
+		if result.chain = max(result.chain, next.chain); all {
 			result.ways, result.err = both(result.ways, next.ways)
 		} else {
 			result.ways, result.err = either(result.ways, next.ways...)
