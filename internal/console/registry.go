@@ -80,7 +80,7 @@ func addRegistry[S spec.Spec](c *Console, r tenantapi.Registry[S], about, exampl
 	})
 	c.action(path+"/-/new", form, func(v *visit) error {
 		var value S
-		if err := spec.Decode([]byte(v.Field("spec")), &value); err != nil {
+		if err := spec.DecodePasted([]byte(v.Field("spec")), &value); err != nil {
 			return problem.New(problem.BadRequest, err.Error())
 		}
 		// A version never changes, so only what has just been checked is registered.

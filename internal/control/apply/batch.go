@@ -20,7 +20,7 @@ import (
 const (
 	MaxBytes       = 8 << 30
 	MaxRecordBytes = 1 << 20
-	// MaxYAMLBytes is lower because a YAML file is held in memory as a tree.
+	// MaxYAMLBytes is lower because a YAML file is held in memory whole, and is slow to read.
 	MaxYAMLBytes = 64 << 20
 	// MaxDepth is how deep projects may nest.
 	MaxDepth = 256

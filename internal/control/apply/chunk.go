@@ -5,6 +5,7 @@ import (
 	"encoding/binary"
 	"fmt"
 	"runtime"
+	"slices"
 	"strings"
 	"sync"
 
@@ -82,6 +83,9 @@ func (b *Batch) decode(c *chunk) {
 			b.addTo(c, change, r.at)
 		}
 		start = r.end
+	}
+	if c.faults.count > 0 {
+		c.items = slices.Clone(c.items) // frees the room of the faulty ones, which can be many times their size
 	}
 	rawRuns.Put(c.raw)
 	c.raw = nil

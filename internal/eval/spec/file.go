@@ -3,6 +3,7 @@ package spec
 import (
 	"cmp"
 	"errors"
+	"fmt"
 	"path/filepath"
 	"regexp"
 	"strings"
@@ -34,6 +35,14 @@ func Decode(data []byte, into any) error {
 		options = json.JoinOptions(options, fromText)
 	}
 	return iam.ExplainJSON(json.Unmarshal(text, into, options))
+}
+
+// DecodePasted is Decode for what a server is sent.
+func DecodePasted(data []byte, into any) error {
+	if len(data) > maxPastedYAML && !jsonStart.Match(data) {
+		return fmt.Errorf("YAML is limited to %d bytes here: paste JSON, or use the command line", maxPastedYAML)
+	}
+	return Decode(data, into)
 }
 
 // HeadOfFile reads a dataset's id and version from the name of a file of cases:
