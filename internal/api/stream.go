@@ -45,6 +45,9 @@ func (c *call) apply() error {
 	if err := c.Permit(c.By, needs); err != nil {
 		return err
 	}
+	if c.R.ContentLength > apply.MaxBytes {
+		return route.BodyError(&http.MaxBytesError{Limit: apply.MaxBytes})
+	}
 	c.TakeTime()
 	body := http.MaxBytesReader(c.W, io.NopCloser(c.Stream(streamIdle)), apply.MaxBytes)
 	batch := c.NewBatch()
