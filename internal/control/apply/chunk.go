@@ -13,8 +13,12 @@ import (
 	"github.com/corbel-iam/corbel/internal/source/schema"
 )
 
-// chunkBytes is how much JSON is decoded as one job.
-const chunkBytes = 1 << 20
+const (
+	// chunkBytes is how much JSON is decoded as one job.
+	chunkBytes = 1 << 20
+	// blockBytes is the size that a chunk's strings grow to.
+	blockBytes = 64 << 10
+)
 
 var (
 	// decoders bounds the chunks being decoded at once, in all writes together.
@@ -26,7 +30,7 @@ var (
 type chunk struct {
 	raw *rawRun
 
-	// The items' keys and values are cut from one string, since millions of
+	// The items' keys and values are cut from a few strings, since millions of
 	// small ones would keep the garbage collector busy for longer than the write takes.
 	stored strings.Builder
 	items  []item
@@ -72,7 +76,6 @@ func (b *Batch) addJSON(record []byte, at origin) {
 }
 
 func (b *Batch) decode(c *chunk) {
-	c.stored.Grow(len(c.raw.json) * 2 / 3)
 	c.items = append(make([]item, 0, len(c.items)+len(c.raw.records)), c.items...)
 	start := 0
 	for _, r := range c.raw.records {
@@ -110,6 +113,12 @@ func (b *Batch) addTo(c *chunk, change iam.Change, at origin) {
 }
 
 func (c *chunk) add(key, value string, at origin) {
+	// Growing would copy it, and the items so far would keep the old one alive.
+	if size := len(key) + len(value); size > c.stored.Cap()-c.stored.Len() {
+		size = max(size, min(2*c.stored.Cap(), blockBytes))
+		c.stored.Reset()
+		c.stored.Grow(size)
+	}
 	start := c.stored.Len()
 	c.stored.WriteString(key)
 	c.stored.WriteString(value)
