@@ -1,10 +1,12 @@
 package e2e
 
 import (
+	"bufio"
 	"compress/gzip"
 	"crypto/rand"
 	"fmt"
 	"io"
+	"net"
 	"net/http"
 	"strings"
 	"testing"
@@ -21,13 +23,14 @@ type limited struct {
 	issuer *testkit.Issuer
 	ada    string
 	nova   *client
+	ops    *client
 	tenant visitor
 }
 
 // within returns l for a subtest.
 func (l limited) within(t *testing.T) limited {
-	s, nova := *l.server, *l.nova
-	l.server, l.nova, s.t, nova.t, l.tenant.t = &s, &nova, t, t, t
+	s, nova, ops := *l.server, *l.nova, *l.ops
+	l.server, l.nova, l.ops, s.t, nova.t, ops.t, l.tenant.t = &s, &nova, &ops, t, t, t, t
 	return l
 }
 
@@ -69,11 +72,69 @@ func replyTo(t *testing.T, transport *http.Transport, req *http.Request) reply {
 }
 
 func (l limited) checks(body string) reply {
-	req := testkit.Must(http.NewRequestWithContext(l.t.Context(), post, l.nova.base+check.CheckPath, strings.NewReader(body)))
+	return l.nova.sends(check.CheckPath, strings.NewReader(body), len(body))
+}
+
+// sends posts a body that announces a size, or with -1 does not.
+func (c *client) sends(path string, body io.Reader, size int) reply {
+	req := testkit.Must(http.NewRequestWithContext(c.t.Context(), post, c.base+path, body))
+	req.ContentLength = int64(size)
 	req.Header.Set("Expect", "100-continue")
-	transport := l.nova.transport.Clone()
+	transport := c.transport.Clone()
 	transport.DisableKeepAlives, transport.ExpectContinueTimeout = true, time.Minute
-	return replyTo(l.t, transport, req)
+	return replyTo(c.t, transport, req)
+}
+
+// roomyWrite is one record over and over, padded so that many bytes come to little that is held.
+func roomyWrite(size int) io.Reader {
+	record := padded(`{"kind":"domain","id":"roomy"}`, mebibyte)
+	parts := make([]io.Reader, size/mebibyte+1)
+	for i := range parts {
+		parts[i] = strings.NewReader(record)
+	}
+	return io.LimitReader(io.MultiReader(parts...), int64(size))
+}
+
+// users is about size bytes of records, each of which has its number for %07d.
+func users(format string, size int) string {
+	return counted(format, "\n", size/len(fmt.Sprintf(format+"\n", 0)))
+}
+
+// underWay holds back the last byte of the largest checks, and meanwhile sends one that makes up size.
+func (l limited) underWay(size int) reply {
+	ask, held := question(l.ada, "system", list), (size-1)/check.MaxBodyBytes
+	request := head(check.MaxBodyBytes) + "\r\n" + padded(ask, check.MaxBodyBytes-1)
+	var conns []net.Conn
+	for range held {
+		conns = append(conns, l.nova.dial(request))
+	}
+	r := l.checks(padded(ask, size-held*check.MaxBodyBytes))
+	for _, conn := range conns {
+		testkit.Must(io.WriteString(conn, " "))
+		contains(l.t, testkit.Must(bufio.NewReader(conn).ReadString('\n')), "200 OK")
+	}
+	return r
+}
+
+// repliesWith asks for a user's many roles as often as fits in a reply of size.
+func (l limited) repliesWith(size int) reply {
+	l.apply(counted(`{"kind":"role","id":"long%d","name":"%[1]d`+filler(500)+`"}`, "\n", 100),
+		counted(`{"kind":"grant","actor":"user:ada","role_id":"long%d","target":"project:web"}`, "\n", 100))
+	ask := func(n int) reply { return l.checks(batch(l.ada, repeated(item("web"), n))) }
+	one, each := len(ask(1).body), (len(ask(101).body)-len(ask(1).body)+50)/100
+	return ask(1 + (size-one)/each)
+}
+
+// follows has the server fetch an issuer's keys from a mock, and counts a warning as a refusal.
+func (l limited) follows(publish func(w http.ResponseWriter, r *http.Request)) reply {
+	mock := newMockSite(l.t, func(w http.ResponseWriter, r *http.Request, _ string) { publish(w, r) })
+	issuer := fmt.Sprintf(`{"kind":"issuer","iss":%q`, mock.URL)
+	defer l.apply(issuer + `,"delete":true}`)
+	return l.warns(issuer+`,"audience":"a","speaks_for":["system"],"jwks_uri":"`+mock.URL+`"}`, "apply", "-")
+}
+
+func keySetOf(n int) string {
+	return `{"keys":[` + counted(`{"kty":"OKP","crv":"Ed25519","kid":"k%d","x":"O2onvM62pC1io6jQKm8Nc2UyFXcd4kOmOsBIoYtZ2ik"}`, ",", n) + "]}"
 }
 
 func (l limited) validates(cases string) reply {
@@ -84,27 +145,37 @@ func (l limited) imports(text string) reply {
 	return l.upload("POST /datasets/import", versionOf("d", "1.0.0", `"dryRun":true`, `"text":`+string(testkit.JSON(text))))
 }
 
-// command runs one, and gives a failure the status of a refusal.
-func (l limited) command(stdin string, args ...string) reply {
-	if _, stderr, err := corbel(l.t, stdin, append(args, "--data", l.dir)...); err != nil {
+// replyOf gives a command's failure the status of a refusal.
+func replyOf(failed bool, stderr string) reply {
+	if failed {
 		return reply{status: http.StatusBadRequest, body: stderr}
 	}
 	return reply{status: http.StatusOK}
 }
 
-// importsPolicy counts a warning as a refusal: a rule past a limit leaves its operation privileged, and says why.
-func (l limited) importsPolicy(text string) reply {
-	if _, stderr, err := corbel(l.t, text, "operations", "import", "--service", "image", "--dry-run", "--data", l.dir, "-"); err != nil || strings.Contains(stderr, "warning") {
-		return reply{status: http.StatusBadRequest, body: stderr}
-	}
-	return reply{status: http.StatusOK}
+func (l limited) command(stdin string, args ...string) reply {
+	_, stderr, err := corbel(l.t, stdin, append(args, "--data", l.dir)...)
+	return replyOf(err != nil, stderr)
 }
+
+// warns is command, but counts a warning as a refusal too.
+func (l limited) warns(stdin string, args ...string) reply {
+	_, stderr, err := corbel(l.t, stdin, append(args, "--data", l.dir)...)
+	return replyOf(err != nil || strings.Contains(stderr, "warning"), stderr)
+}
+
+// importsPolicy counts on a warning: a rule past a limit leaves its operation privileged, and says why.
+func (l limited) importsPolicy(text string) reply {
+	return l.warns(text, "operations", "import", "--service", "image", "--dry-run", "-")
+}
+
+const pastedHarness = "id: h\nversion: 1.0.0\nkind: command\ncommand: x\n"
 
 // pastes sends the console a harness in YAML.
 func (l limited) pastes(yaml string) reply {
 	g, workspace := l.signedIn("ana"), "w"+strings.ToLower(rand.Text())
 	g.submits("/new", "name", workspace)
-	p := g.send(post, "/w/"+workspace+"/harnesses/-/new", formOf("csrf", g.csrf(), "spec", "id: h\nversion: 1.0.0\nkind: command\ncommand: x\n"+yaml))
+	p := g.send(post, "/w/"+workspace+"/harnesses/-/new", formOf("csrf", g.csrf(), "spec", pastedHarness+yaml))
 	return p.reply
 }
 

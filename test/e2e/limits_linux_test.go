@@ -14,6 +14,8 @@ import (
 	"github.com/prometheus/procfs"
 	"golang.org/x/sys/unix"
 
+	"github.com/corbel-iam/corbel/internal/api"
+	"github.com/corbel-iam/corbel/internal/check"
 	"github.com/corbel-iam/corbel/internal/testkit"
 )
 
@@ -40,7 +42,7 @@ func capped(t *testing.T) limited {
 	if !raced() {
 		testkit.OK(t, unix.Prlimit(s.cmd.Process.Pid, unix.RLIMIT_DATA, &unix.Rlimit{Cur: memoryCap, Max: memoryCap}, nil))
 	}
-	l := limited{server: s, issuer: issuer, ada: issuer.Token(sub("ada")), nova: s.as("/service/nova"), tenant: s.tenantKey("initech")}
+	l := limited{server: s, issuer: issuer, ada: issuer.Token(sub("ada")), nova: s.as("/service/nova"), ops: s.as("/corbel/operator/ops"), tenant: s.tenantKey("initech")}
 	l.tenant.registers("harnesses", "echo", echoes)
 	return l
 }
@@ -51,7 +53,11 @@ func (l limited) spends(do func()) (mib int, seconds float64) {
 	testkit.OK(l.t, os.WriteFile(fmt.Sprintf("/proc/%d/clear_refs", proc.PID), []byte("5"), 0)) // resets the peak
 	before, began := testkit.Must(proc.NewStatus()).VmRSS, testkit.Must(proc.Stat()).CPUTime()
 	do()
-	return int(max(before, testkit.Must(proc.NewStatus()).VmHWM)-before) >> 20, testkit.Must(proc.Stat()).CPUTime() - began
+	after, err := proc.NewStatus()
+	if err != nil {
+		l.t.Fatal("the server has died: ", err)
+	}
+	return int(max(before, after.VmHWM)-before) >> 20, testkit.Must(proc.Stat()).CPUTime() - began
 }
 
 func TestEachStatedLimit(t *testing.T) {
@@ -76,7 +82,7 @@ func TestEachStatedLimit(t *testing.T) {
 			// Far past it comes first, while no earlier garbage could hide what it takes.
 			for _, size := range row.past {
 				try("past it", size, func(r reply) {
-					if r.status < http.StatusBadRequest || r.status >= http.StatusInternalServerError || !strings.Contains(r.body, row.says) {
+					if r.status < http.StatusBadRequest || (r.status >= http.StatusInternalServerError) != row.unavailable || !strings.Contains(r.body, row.says) {
 						t.Errorf("at %d: got %d %.400s, want a refusal with %q", size, r.status, r.body, row.says)
 					}
 				})
@@ -89,4 +95,21 @@ func TestEachStatedLimit(t *testing.T) {
 			l.nova.expect("allowed", l.ada, "system", list)
 		})
 	}
+}
+
+// These limits cut a list short, and refuse nothing.
+func TestWhatIsListedIsBounded(t *testing.T) {
+	t.Parallel()
+	s, issuer := example(t)
+	ops := s.as("/corbel/operator/ops")
+	dryRun := ops.ok(post, api.ApplyPath+"?dry_run", counted(`{"kind":"domain","id":"listed%d"}`, "\n", 10_001)).body
+	contains(t, dryRun, `"created":10001`)
+	same(t, "the changes of a dry run", strings.Count(dryRun, `"listed`), 10_000)
+
+	s.apply(counted(`{"kind":"role","id":"r%d","name":"r%[1]d","implies":["reader"]}`, "\n", 17), `{"kind":"user","id":"many","domain_id":"acme"}`,
+		counted(`{"kind":"grant","actor":"user:many","role_id":"r%d","target":"project:web"}`, "\n", 17),
+		callerRecord("/helpdesk", `"targets":["system"],"may_inspect":true`))
+	explained := s.as("/helpdesk").ok(post, check.InspectPath, plus(question(issuer.Token(sub("many")), "project:web", list), "explain", "true")).body
+	contains(t, explained, `"more_grants":1`)
+	same(t, "the grants of an explanation", strings.Count(explained, `"user:many"`), 16)
 }

@@ -48,7 +48,9 @@ func Fetch(ctx context.Context, uri string) ([]byte, error) {
 		return nil, err
 	}
 	resp, err := Client.Do(req)
-	if err != nil {
+	if errors.Is(err, context.DeadlineExceeded) && ctx.Err() == nil {
+		return nil, fmt.Errorf("%s does not answer within %s", uri, Timeout)
+	} else if err != nil {
 		return nil, err
 	}
 	defer resp.Body.Close()

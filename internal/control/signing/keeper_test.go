@@ -15,6 +15,25 @@ import (
 	"github.com/corbel-iam/corbel/internal/testkit"
 )
 
+func TestThePublishedKeysAreBounded(t *testing.T) {
+	k, now := &Keeper{Lead: time.Second}, time.Date(2030, 1, 1, 0, 0, 0, 0, time.UTC)
+	fresh := func() iam.SigningKey { return iam.SigningKey{KID: rand.Text(), PublishedAt: iam.InstantOf(now)} }
+	own := &iam.OwnIssuer{Keys: []iam.SigningKey{fresh(), fresh()}}
+	own.Keys[0].SignsFrom = iam.InstantOf(now)
+	rotateAfter := func(wait time.Duration) error {
+		now = now.Add(wait)
+		testkit.OK(t, k.age(own, now, fresh))
+		return k.rotate(own, now, fresh)
+	}
+	for range 30 {
+		testkit.OK(t, rotateAfter(k.Lead))
+	}
+	if err := rotateAfter(k.Lead); !problem.Is(err, problem.Conflict) || !strings.Contains(err.Error(), "32 keys") || len(own.Keys) != 32 {
+		t.Errorf("with %d keys: %v", len(own.Keys), err)
+	}
+	testkit.OK(t, rotateAfter(overlap))
+}
+
 func TestAKeyIsPublishedBeforeItSignsAndWhileItsTokensLive(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		k, founded := &Keeper{Lead: time.Minute}, time.Date(2030, 1, 1, 0, 0, 0, 0, time.UTC)

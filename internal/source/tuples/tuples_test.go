@@ -1,6 +1,7 @@
 package tuples
 
 import (
+	"fmt"
 	"io"
 	"net/http"
 	"net/http/httptest"
@@ -55,5 +56,24 @@ func TestOddReplies(t *testing.T) {
 	}
 	if _, err := s.Grants(t.Context(), store, []iam.Actor{{Kind: iam.UserActor, ID: "ann"}}, false); err == nil {
 		t.Error("an empty reply passed for no tuples")
+	}
+}
+
+func TestAnActorsTuplesAreBounded(t *testing.T) {
+	const tuple = `{"key":{"user":"user:ann","relation":"on_self","object":"grant:project/a/member"}}`
+	for _, stored := range []int{MaxTuples, MaxTuples + 1} {
+		left := stored
+		paging := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+			n := min(left, pageSize)
+			left -= n
+			w.Header().Set("Content-Type", "application/json")
+			fmt.Fprintf(w, `{"tuples":[%s],"continuation_token":%q}`, strings.Repeat(","+tuple, n)[1:], strings.Repeat("a", min(left, 1)))
+		}))
+		s := testkit.Must(New(testkit.Must(url.Parse(paging.URL))))
+		grants, err := s.Grants(t.Context(), "01HV0000000000000000000000", []iam.Actor{{Kind: iam.UserActor, ID: "ann"}}, false)
+		if stored == MaxTuples && len(grants) != stored || stored > MaxTuples && !strings.Contains(fmt.Sprint(err), "more than 10000 tuples") {
+			t.Errorf("of %d tuples: %d grants, and %v", stored, len(grants), err)
+		}
+		paging.Close()
 	}
 }
