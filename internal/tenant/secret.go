@@ -2,10 +2,8 @@ package tenant
 
 import (
 	"context"
-	"crypto/rand"
-	"crypto/sha256"
-	"crypto/subtle"
 	"strings"
+	"time"
 
 	"github.com/corbel-iam/corbel/internal/cluster/store"
 	"github.com/corbel-iam/corbel/internal/control/secrets"
@@ -28,10 +26,9 @@ var (
 
 // mint makes a secret, and stores its hash. It is void until its record is written.
 func (k secretKind) mint(ctx context.Context, vault *secrets.Vault) (id, secret string, _ error) {
-	id = secrets.NewID()
-	secret = k.prefix + id + strings.ToLower(rand.Text())
-	sum := sha256.Sum256([]byte(secret))
-	return id, secret, vault.Put(ctx, k.folder+id, sum[:])
+	secret = k.prefix + secrets.NewBearer()
+	id = k.idIn(secret)
+	return id, secret, vault.Put(ctx, k.folder+id, secrets.Hash(secret))
 }
 
 // idIn returns the id that a secret holds, or "".
@@ -48,14 +45,13 @@ func (k secretKind) genuine(ctx context.Context, vault *secrets.Vault, secret st
 	if problem.Is(err, problem.NotFound) {
 		return false, nil
 	}
-	sum := sha256.Sum256([]byte(secret))
-	return subtle.ConstantTimeCompare(stored, sum[:]) == 1, err
+	return secrets.Matches(stored, secret), err
 }
 
 // sweep deletes the hashes that have no record.
-func (k secretKind) sweep(ctx context.Context, s *Service) error {
+func (k secretKind) sweep(ctx context.Context, s *Service, settled time.Time) error {
 	return s.Records.View(ctx, func(snap *store.Snapshot) error {
-		return s.Vault.Sweep(ctx, k.folder, func(id string) bool {
+		return s.Vault.Sweep(ctx, k.folder, settled, func(id string) bool {
 			_, inUse := snap.Get(schema.Key(k.record(id)))
 			return inUse || snap.Err() != nil
 		})

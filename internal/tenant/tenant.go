@@ -22,6 +22,7 @@ import (
 	"github.com/corbel-iam/corbel/internal/control/secrets"
 	"github.com/corbel-iam/corbel/internal/iam"
 	"github.com/corbel-iam/corbel/internal/journal"
+	"github.com/corbel-iam/corbel/internal/route"
 	"github.com/corbel-iam/corbel/internal/tenant/signin"
 )
 
@@ -32,7 +33,7 @@ type Service struct {
 	// guesses are counted apart, or people's expired tokens behind a proxy would shut the operator out.
 	failures, guesses *failures
 	// extras is open while content that replies can do without is not worth waiting for.
-	extras *gobreaker.CircuitBreaker[None]
+	extras *gobreaker.CircuitBreaker[route.None]
 	roster roster
 	// signedIn has the profile of each token whose sign-in has been recorded.
 	signedIn *lru.Cache[string, signin.Profile]
@@ -84,9 +85,6 @@ func newCache[K comparable, V any](size int) *lru.Cache[K, V] {
 	return cache
 }
 
-// None is the request of an operation that takes nothing, or the reply of one that returns nothing.
-type None struct{}
-
 // after returns the moment some hours after another.
 func after(start iam.Instant, hours float64) iam.Instant {
 	return iam.InstantOf(start.Time().Add(time.Duration(hours * float64(time.Hour))))
@@ -94,3 +92,8 @@ func after(start iam.Instant, hours float64) iam.Instant {
 
 // sooner returns the earlier of two expiries, of which zero is none.
 func sooner(x, y iam.Instant) iam.Instant { return min(cmp.Or(x, y), cmp.Or(y, x)) }
+
+// Ref names something by its id.
+type Ref struct {
+	ID string `json:"id" minLength:"1" maxLength:"128" doc:"Its id." arg:""`
+}
