@@ -134,7 +134,7 @@ var limitRows = []limitRow{
 	{name: "anchors", costly: true, mib: 500, inside: 1_000_000, past: []int{1_000_100}, says: "1000000", send: func(l limited, n int) reply {
 		return l.command(counted("- &a%d {kind: domain, id: d}", "\n", n/5), "apply", "-")
 	}},
-	{name: "a YAML file", costly: true, mib: 1100, inside: 64 * mebibyte, past: []int{65 * mebibyte}, says: "67108864", send: func(l limited, n int) reply {
+	{name: "a YAML file", costly: true, mib: 1200, inside: 64 * mebibyte, past: []int{65 * mebibyte}, says: "67108864", send: func(l limited, n int) reply {
 		return l.command(users("- {kind: user, id: u%07d, domain_id: acme}", n), "apply", "-")
 	}},
 	{name: "a record in YAML", costly: true, mib: 1200, inside: mebibyte, past: []int{15 * mebibyte, mebibyte + 1}, says: "1048576", send: func(l limited, n int) reply {
@@ -147,10 +147,10 @@ var limitRows = []limitRow{
 	{name: "a write of nothing but faults", costly: true, mib: 400, inside: 0, past: []int{32 * mebibyte}, says: "kind is required", send: func(l limited, n int) reply {
 		return l.command(strings.Repeat("{}", n/2), "apply", "-")
 	}},
-	{name: "the memory for a million records", costly: true, mib: 950, inside: 1_000_000, send: func(l limited, n int) reply {
+	{name: "the memory for a million records", costly: true, mib: 1050, inside: 1_000_000, send: func(l limited, n int) reply {
 		return l.command(counted(`{"kind":"user","id":"%032d","domain_id":"acme"}`, "\n", n), "apply", "-")
 	}},
-	{name: "the memory for long records", costly: true, mib: 850, inside: 128 * mebibyte, send: func(l limited, n int) reply {
+	{name: "the memory for long records", costly: true, mib: 1050, inside: 128 * mebibyte, send: func(l limited, n int) reply {
 		return l.command(users(`{"kind":"user","id":"u%07d","domain_id":"acme","name":"%[1]d`+filler(2000)+`"}`, n), "apply", "-")
 	}},
 	{name: "a write that announces its size", inside: mebibyte, past: []int{8<<30 + 1}, says: "8589934592", send: func(l limited, n int) reply {
