@@ -22,7 +22,7 @@ func TestThePublishedKeysAreBounded(t *testing.T) {
 	own.Keys[0].SignsFrom = iam.InstantOf(now)
 	rotateAfter := func(wait time.Duration) error {
 		now = now.Add(wait)
-		testkit.OK(t, k.age(own, now, fresh))
+		testkit.OK(t, k.age(own, now, now, fresh))
 		return k.rotate(own, now, fresh)
 	}
 	for range 30 {
