@@ -54,6 +54,9 @@ func (s *scribe) write(lines []byte) outcome {
 }
 
 // dismiss has the caller of any write under way return, and calls ended when that write does end.
+//
+// It yields from a third goroutine, which takes the place of whichever one waits on the coroutine.
+// Package iter does not promise that: TestEveryCallerIsRefusedWhileTheFileBlocks holds each Go release to it.
 func (s *scribe) dismiss(ended func()) {
 	if s.writing.Swap(false) {
 		go func() {
