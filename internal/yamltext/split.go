@@ -19,12 +19,12 @@ type piece struct {
 //
 // Whatever is inside an item is indented further than its dash. A quote or a bracket that breaks
 // that rule is left open at the end of its piece, and so is an error.
-func split(text []byte, maxBytes int, take func(piece) error) error {
+func split(text []byte, minBytes, maxBytes int, take func(piece) error) error {
 	var cuts cutter
 	var start, lastCut, at position
 	for line := range bytes.Lines(text) {
 		if cuts.before(line) {
-			if lastCut = at; at.offset-start.offset >= pieceBytes {
+			if lastCut = at; at.offset-start.offset >= minBytes {
 				if err := take(piece{text[start.offset:at.offset], start.line}); err != nil {
 					return err
 				}
@@ -56,9 +56,9 @@ func (c *cutter) before(line []byte) bool {
 	switch {
 	case isBlank(text):
 		return false
-	case line[0] == '%':
+	case line[0] == '%': // a directive, or else more of a scalar
 		*c = cutter{directed: true}
-		return !directed
+		return false
 	case opensWith(line, "---"):
 		*c = cutter{begun: !isBlank(line[3:])}
 		return !directed

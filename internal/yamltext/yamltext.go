@@ -25,15 +25,16 @@ func (f *Fault) Error() string { return fmt.Sprintf("line %d: %v", f.Line, f.Err
 // Reader reads one file. A scalar becomes the string that was written, so that
 // 007, 1.10 or a date stays as it is, unless it is a null or has a kept tag.
 type Reader struct {
-	text      []byte
-	maxFields int
-	kept      []string
-	aliases   *aliases
+	text       []byte
+	maxFields  int
+	kept       []string
+	aliases    *aliases
+	pieceBytes int
 }
 
 // NewReader returns a Reader of text. Mappings are bounded, since the decoder compares each key with every other.
 func NewReader(text []byte, maxFields int, kept ...string) *Reader {
-	return &Reader{text, maxFields, kept, newAliases(len(text))}
+	return &Reader{text, maxFields, kept, newAliases(len(text)), pieceBytes}
 }
 
 // Documents gives take the root of each document.
@@ -49,7 +50,7 @@ func (r *Reader) Documents(take func(root *yaml.Node) error) error {
 // Items gives take each item of the documents that are lists, and each other document whole,
 // with its size once aliases are followed. It holds few at a time, none written in more than maxBytes.
 func (r *Reader) Items(maxBytes int, take func(item *yaml.Node, size int) error) error {
-	return split(r.text, maxBytes, func(p piece) error {
+	return split(r.text, r.pieceBytes, maxBytes, func(p piece) error {
 		return r.parse(p, func(root *yaml.Node) error {
 			items := []*yaml.Node{root}
 			if root.Kind == yaml.SequenceNode {
