@@ -29,12 +29,16 @@ type answer struct {
 	unbounded []string
 	// said is the last question answered at each likeness.
 	said []said
+	// filed is the log's entry for each decision that results has made.
+	filed []*logEntry
 }
 
-// said is some operations, and where in the reply their results stand.
+// said is some operations, where in the reply their results stand, and where in filed their entries do.
 type said struct {
-	span       span
-	start, end int
+	span              span
+	start, end, first int32
+	// flushes is the log line's count before them. The entries are others' once that has moved.
+	flushes int32
 }
 
 func appendTarget(b []byte, t iam.Target) []byte {
@@ -52,15 +56,15 @@ func closeList(b []byte, closer byte) []byte {
 // write decides every question, at its standing. explainer may be nil.
 func (a *answer) write(r *request, e *decide.Evaluator, explainer *explain.Explainer, standings []decide.Standing, version []byte, lag time.Duration) error {
 	a.line.beginDecisions(version)
-	a.said = a.said[:0]
+	a.said, a.filed = a.said[:0], a.filed[:0]
 	if a.reply = append(a.reply, '{'); r.batch {
 		a.reply = append(a.reply, `"checks":[`...)
 	}
-	for i, target := range r.targets {
+	for i := range r.targets {
 		if r.batch {
 			a.reply = append(a.reply, '{')
 		}
-		if a.question(e, standings[i], target, r.operationsOf(i), r.spans[i]); explainer != nil {
+		if a.question(e, standings[i], r, i); explainer != nil {
 			if err := a.explain(explainer, standings[i], r.operationsOf(i)); err != nil {
 				return err
 			}
@@ -85,38 +89,47 @@ func (a *answer) write(r *request, e *decide.Evaluator, explainer *explain.Expla
 	return nil
 }
 
-// note counts a decision and logs it. It returns the operation as a JSON string.
-func (a *answer) note(d decide.Decision, operation string, target iam.Target) []byte {
+// note counts a decision and logs it.
+func (a *answer) note(d decide.Decision, operation string, target iam.Target) *logEntry {
 	outcome := outcome{denied, operation, d.Reason}
 	if d.Allowed() {
 		outcome.name = allowed
+	}
+	entry := a.line.entry(outcome)
+	a.file(entry, target)
+	return entry
+}
+
+func (a *answer) file(entry *logEntry, target iam.Target) {
+	if entry.add(target); entry.reason == "" {
 		a.allowed++
 	} else {
 		a.denied++
 	}
-	return a.line.add(outcome, target)
 }
 
 // question answers one question. Most in a page come out as an earlier one did, and their text is copied.
-func (a *answer) question(e *decide.Evaluator, at decide.Standing, target iam.Target, operations []string, asked span) {
+func (a *answer) question(e *decide.Evaluator, at decide.Standing, r *request, i int) {
 	likeness, known := e.Likeness(at)
-	if !known || len(operations) == 0 {
-		a.results(e, at, target, operations)
+	asked := &r.spans[i]
+	if !known || asked.first == asked.end {
+		a.results(e, at, r.targets[i], r.operationsOf(i))
 		return
 	}
 	for len(a.said) <= likeness {
 		a.said = append(a.said, said{})
 	}
-	if before := a.said[likeness]; before.span == asked {
-		for _, operation := range operations {
-			a.note(e.Decide(at, operation), operation, target)
+	before := &a.said[likeness]
+	if before.span == *asked && before.flushes == a.line.flushes {
+		for _, entry := range a.filed[before.first:][:asked.end-asked.first] {
+			a.file(entry, r.targets[i])
 		}
 		a.reply = append(a.reply, a.reply[before.start:before.end]...)
 		return
 	}
-	start := len(a.reply)
-	a.results(e, at, target, operations)
-	a.said[likeness] = said{asked, start, len(a.reply)}
+	*before = said{span: *asked, start: int32(len(a.reply)), first: int32(len(a.filed)), flushes: a.line.flushes}
+	a.results(e, at, r.targets[i], r.operationsOf(i))
+	before.end = int32(len(a.reply))
 }
 
 func (a *answer) results(e *decide.Evaluator, at decide.Standing, target iam.Target, operations []string) {
@@ -124,14 +137,16 @@ func (a *answer) results(e *decide.Evaluator, at decide.Standing, target iam.Tar
 	reply = append(reply, `"results":{`...)
 	for _, operation := range operations {
 		d := e.Decide(at, operation)
-		if reply = append(reply, a.note(d, operation, target)...); d.Allowed() {
+		entry := a.note(d, operation, target)
+		a.filed = append(a.filed, entry)
+		if reply = append(reply, entry.quotedOperation...); d.Allowed() {
 			reply = append(appendVia(append(reply, `:{"allowed":true,"via":["`...), d), `"]},`...)
 		} else {
 			reply = append(append(append(reply, `:{"allowed":false,"reason":"`...), d.Reason...), `"},`...)
 		}
 	}
 	if len(operations) == 0 {
-		a.line.add(outcome{name: rolesOnly}, target)
+		a.line.entry(outcome{name: rolesOnly}).add(target)
 	}
 	reply = append(closeList(reply, '}'), `,"roles":[`...)
 	for _, role := range e.Roles(at) {

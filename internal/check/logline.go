@@ -27,8 +27,9 @@ type outcome struct {
 // as long, and writing it is the dearest part of a batch.
 type logLine struct {
 	text    []byte
-	entries [16]logEntry
+	entries [32]logEntry
 	open    int
+	flushes int32
 }
 
 type logEntry struct {
@@ -70,8 +71,8 @@ func (l *logLine) beginDecisions(version []byte) {
 	l.text = append(append(append(l.text, `,"version":`...), version...), `,"decisions":[`...)
 }
 
-// add notes one decision. It returns the operation as a JSON string, for the reply.
-func (l *logLine) add(o outcome, target iam.Target) []byte {
+// entry returns the one for an outcome, which holds until the next flush.
+func (l *logLine) entry(o outcome) *logEntry {
 	i := 0
 	for i < l.open && l.entries[i].outcome != o {
 		i++
@@ -86,8 +87,11 @@ func (l *logLine) add(o outcome, target iam.Target) []byte {
 		e.outcome, e.targets = o, e.targets[:0]
 		e.quotedOperation = append(appendEscaped(append(e.quotedOperation[:0], '"'), o.operation), '"')
 	}
+	return e
+}
+
+func (e *logEntry) add(target iam.Target) {
 	e.targets = append(appendTarget(append(e.targets, '"'), target), `",`...)
-	return e.quotedOperation
 }
 
 func (l *logLine) flush() {
@@ -103,7 +107,7 @@ func (l *logLine) flush() {
 		}
 		l.text = append(closeList(append(append(l.text, `,"targets":[`...), e.targets...), ']'), "},"...)
 	}
-	l.open = 0
+	l.open, l.flushes = 0, l.flushes+1
 }
 
 func (l *logLine) endDecisions() {

@@ -91,7 +91,7 @@ func FuzzLogLine(f *testing.F) {
 		l.beginDecisions([]byte("{}"))
 		for i := range int(n) {
 			o := outcome{name: allowed, operation: fmt.Sprint(operation, i%20)}
-			l.add(o, iam.Target{Kind: iam.ProjectTarget, ID: id})
+			l.entry(o).add(iam.Target{Kind: iam.ProjectTarget, ID: id})
 			want = append(want, o.operation+"project:"+id)
 		}
 		l.endDecisions()

@@ -149,16 +149,17 @@ func (e *Evaluator) visit(node Node) Standing {
 		return s
 	}
 	place := e.graph.Place(node)
-	v := visit{node: node, target: place.Target, enabled: place.Enabled, unmet: e.limits.allUnmet()}
+	parent, enabled, inBounds, unmet := nowhere, place.Enabled, false, e.limits.allUnmet()
 	if place.Target.Kind != iam.SystemTarget {
-		v.parent = e.visit(place.Parent)
-		above := &e.visits[v.parent]
-		v.enabled, v.inBounds, v.unmet = v.enabled && above.enabled, above.inBounds, above.unmet
+		parent = e.visit(place.Parent)
+		above := &e.visits[parent]
+		enabled, inBounds, unmet = enabled && above.enabled, above.inBounds, above.unmet
 	}
-	v.inBounds = v.inBounds || e.bounds[v.target]
-	v.unmet = e.limits.at(v.target, v.unmet)
 	s := Standing(len(e.visits))
-	e.visits = append(e.visits, v)
+	e.visits = append(e.visits, visit{}) // filled in place, which is faster than a copy
+	v := &e.visits[s]
+	v.node, v.target, v.parent, v.enabled = node, place.Target, parent, enabled
+	v.inBounds, v.unmet = inBounds || e.bounds[place.Target], e.limits.at(place.Target, unmet)
 	e.memo.Put(node, s)
 	return s
 }

@@ -135,7 +135,9 @@ func (b *Builder) mergeGrants() {
 	rows, i := b.next.rowsOf(b.node(b.runTarget))
 	p := &rows.edit(i, b.generation).value
 	p.here, p.below = p.here.with(b.here), p.below.with(b.below)
-	p.holders = p.here.sieve()
+	p.holders = decide.Sieve{}
+	p.here.sift(&p.holders)
+	p.below.sift(&p.holders)
 	b.here, b.below = b.here[:0], b.below[:0]
 }
 

@@ -43,8 +43,8 @@ func (es *edges) from(actor decide.Actor, visit func(edge) bool) {
 	}
 }
 
-// sieve sums up the actors. That of a tree rules out nobody.
-func (es *edges) sieve() (s decide.Sieve) {
+// sift adds the actors to s. After a tree it rules out nobody.
+func (es *edges) sift(s *decide.Sieve) {
 	if es.tree != nil {
 		for i := range s {
 			s[i] = math.MaxUint64
@@ -57,7 +57,6 @@ func (es *edges) sieve() (s decide.Sieve) {
 			s.AddUser(e.actor)
 		}
 	}
-	return s
 }
 
 // edgeEdit adds, replaces or removes one edge.

@@ -57,19 +57,9 @@ func (g *Graph) warm(hashes []uint32, of *decide.Actors) (sum int) {
 			rows = append(rows, g.projects.rows.at(handle))
 		}
 	}
-	var lists [block][]edge
-	n := 0
-	for _, r := range rows {
-		sum += len(r.id)
-		if lists[n%block] = r.value.here.flat; of.MayBeIn(&r.value.holders) {
-			n++
-		}
-	}
+	sum += warmGrants(rows, of, iam.Self)
 	for _, r := range rows {
 		sum += int(r.id[0])
-	}
-	for _, list := range lists[:n] {
-		sum += touch(list)
 	}
 	var seen [4 * block]decide.Node // most shared ancestors are visited once
 	for len(rows) > 0 {
@@ -81,13 +71,27 @@ func (g *Graph) warm(hashes []uint32, of *decide.Actors) (sum int) {
 				above = append(above, rows.at(i))
 			}
 		}
-		for _, r := range above {
-			sum += len(r.id) + len(r.value.below.flat)
-		}
-		for _, r := range above {
-			sum += touch(r.value.below.flat)
-		}
+		sum += warmGrants(above, of, iam.Below)
 		rows = above
+	}
+	return sum
+}
+
+// warmGrants reads some rows, and then those of their lists that may hold one of the actors.
+func warmGrants(rows []*row[place], of *decide.Actors, side iam.Reach) (sum int) {
+	var lists [block]*edges
+	n := 0
+	for _, r := range rows {
+		sum += len(r.id)
+		if lists[n%block] = r.value.grants(side); of.MayBeIn(&r.value.holders) {
+			n++
+		}
+	}
+	for _, list := range lists[:n] {
+		sum += len(list.flat)
+	}
+	for _, list := range lists[:n] {
+		sum += touch(list.flat)
 	}
 	return sum
 }

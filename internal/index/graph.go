@@ -37,10 +37,17 @@ type place struct {
 	parent  decide.Node
 	exists  bool
 	enabled bool
-	// holders sums up the actors of here.
+	// holders sums up the actors of all its grants.
 	holders decide.Sieve
 	// A grant whose reach is the subtree stands in both.
 	here, below edges
+}
+
+func (p *place) grants(side iam.Reach) *edges {
+	if side == iam.Below {
+		return &p.below
+	}
+	return &p.here
 }
 
 type user struct {
@@ -146,12 +153,10 @@ const scanPerActor = 16
 func (g *Graph) Grants(dst []decide.Grant, on decide.Node, side iam.Reach, to *decide.Actors) []decide.Grant {
 	rows, i := g.rowsOf(on)
 	p := &rows.at(i).value
-	grants := &p.here
-	if side == iam.Below {
-		grants = &p.below
-	} else if !to.MayBeIn(&p.holders) {
+	if !to.MayBeIn(&p.holders) {
 		return dst
 	}
+	grants := p.grants(side)
 	if grants.tree != nil || len(grants.flat) > scanPerActor*(1+len(to.Groups)) {
 		return g.search(dst, grants, to)
 	}

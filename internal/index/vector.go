@@ -28,7 +28,11 @@ type leaf[T any] struct {
 
 // at returns item i for reading.
 func (v *vector[T]) at(i uint32) *T {
-	return &v.branches[i>>(leafBits+branchBits)].leaves[i>>leafBits%(1<<branchBits)].items[i%(1<<leafBits)]
+	l := v.branches[i>>(leafBits+branchBits)].leaves[i>>leafBits%(1<<branchBits)]
+	if l == nil { // the compiler's own test would wait for the leaf's first bytes to come from memory
+		panic("index: an item past the end")
+	}
+	return &l.items[i%(1<<leafBits)]
 }
 
 // edit returns item i for writing; i may be one past the end, to append.
