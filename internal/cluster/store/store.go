@@ -88,10 +88,10 @@ func (s *Store) configure(log pebbleLog) {
 	failures := &rate.Sometimes{Interval: time.Second}
 	s.options = &pebble.Options{
 		FormatMajorVersion: pebble.FormatValueSeparation,
-		// Pebble takes its memtables, as a rule two, out of the cache's size. Only a large write queues more.
-		CacheSize:                   80 << 20,
-		MemTableSize:                8 << 20,
-		MemTableStopWritesThreshold: 8,
+		// Pebble takes two memtables out of the cache's size.
+		CacheSize: 128 << 20,
+		// Small writes fall all over the keys, so every few memtables cost a rewrite of the level below.
+		MemTableSize: 32 << 20,
 		Logger:                      log,
 		FS:                          s.disk,
 		EventListener: &pebble.EventListener{
