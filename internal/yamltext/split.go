@@ -3,6 +3,9 @@ package yamltext
 import (
 	"bytes"
 	"fmt"
+	"iter"
+	"strings"
+	"unicode/utf8"
 )
 
 // pieceBytes is the size from which a piece ends where it next can.
@@ -22,7 +25,7 @@ type piece struct {
 func split(text []byte, minBytes, maxBytes int, take func(piece) error) error {
 	var cuts cutter
 	var start, lastCut, at position
-	for line := range bytes.Lines(text) {
+	for line := range lines(text) {
 		if cuts.before(line) {
 			if lastCut = at; at.offset-start.offset >= minBytes {
 				if err := take(piece{text[start.offset:at.offset], start.line}); err != nil {
@@ -36,6 +39,28 @@ func split(text []byte, minBytes, maxBytes int, take func(piece) error) error {
 		}
 	}
 	return take(piece{text[start.offset:], start.line})
+}
+
+// breaks is what the library takes for the end of a line.
+const breaks = "\n\r\u0085\u2028\u2029"
+
+func lines(text []byte) iter.Seq[[]byte] {
+	return func(yield func([]byte) bool) {
+		for end := 0; len(text) > 0; text = text[end:] {
+			switch end = bytes.IndexAny(text, breaks); {
+			case end < 0:
+				end = len(text)
+			case bytes.HasPrefix(text[end:], []byte("\r\n")):
+				end += 2
+			default:
+				_, size := utf8.DecodeRune(text[end:])
+				end += size
+			}
+			if !yield(text[:end]) {
+				return
+			}
+		}
+	}
 }
 
 type position struct{ offset, line int }
@@ -73,11 +98,12 @@ func (c *cutter) before(line []byte) bool {
 }
 
 func isBlank(text []byte) bool {
-	text = bytes.TrimLeft(text, " \t\r\n")
+	text = bytes.TrimLeft(text, " \t"+breaks)
 	return len(text) == 0 || text[0] == '#'
 }
 
 func opensWith(line []byte, mark string) bool {
 	rest, found := bytes.CutPrefix(line, []byte(mark))
-	return found && (len(rest) == 0 || bytes.ContainsAny(rest[:1], " \t\r\n"))
+	next, _ := utf8.DecodeRune(rest)
+	return found && (len(rest) == 0 || strings.ContainsRune(" \t"+breaks, next))
 }
