@@ -3,9 +3,9 @@
 //
 // Classes are ranked. The highest has no limits unless it is given some. A lower
 // one runs free while it has the node to itself, and keeps to a share of
-// decisions a second, and to a few cores, while a higher one is asking. Work
-// that has begun cannot be interrupted, so it is the share that protects the
-// higher class's tail latency: it makes meeting a batch rare.
+// decisions a second, and to a few cores, while a higher one is asking. The share
+// protects the higher class's tail latency by making it rare to meet a batch, and
+// a batch gives way between its steps.
 //
 // A request within its limits touches a few atomic counters, and takes no lock.
 package admission
@@ -136,6 +136,17 @@ func (c *Caller) refuse(ctx context.Context, limit Limit, t Ticket) *Refusal {
 	pause(ctx, hold)
 	wait, _ := c.debt(instantOf(time.Now()), t.yielding)
 	return &Refusal{limit, max(1, int((wait+time.Second-1)/time.Second))}
+}
+
+// GivesWay reports that the request is a batch, and a higher class is asking.
+func (t *Ticket) GivesWay() bool { return t.yielding && t.least > RequestCost }
+
+// GiveWay is called between a request's steps. If it GivesWay, any thread that waits
+// for this core runs first: the kernel often queues one there while another core is idle.
+func (t *Ticket) GiveWay() {
+	if t.GivesWay() {
+		yieldCore()
+	}
 }
 
 // Weigh says that the request took at least as much work as some plain decisions.

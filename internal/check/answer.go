@@ -7,6 +7,7 @@ import (
 
 	"github.com/go-json-experiment/json"
 
+	"github.com/corbel-iam/corbel/internal/admission"
 	"github.com/corbel-iam/corbel/internal/clock"
 	"github.com/corbel-iam/corbel/internal/decide"
 	"github.com/corbel-iam/corbel/internal/explain"
@@ -54,13 +55,16 @@ func closeList(b []byte, closer byte) []byte {
 }
 
 // write decides every question, at its standing. explainer may be nil.
-func (a *answer) write(r *request, e *decide.Evaluator, explainer *explain.Explainer, standings []decide.Standing, version []byte, lag time.Duration) error {
+func (a *answer) write(r *request, e *decide.Evaluator, explainer *explain.Explainer, ticket *admission.Ticket, standings []decide.Standing, version []byte, lag time.Duration) error {
 	a.line.beginDecisions(version)
 	a.said, a.filed = a.said[:0], a.filed[:0]
 	if a.reply = append(a.reply, '{'); r.batch {
 		a.reply = append(a.reply, `"checks":[`...)
 	}
 	for i := range r.targets {
+		if i%stride == 0 {
+			ticket.GiveWay()
+		}
 		if r.batch {
 			a.reply = append(a.reply, '{')
 		}

@@ -2,6 +2,7 @@ package check
 
 import (
 	"cmp"
+	"slices"
 	"time"
 
 	"github.com/corbel-iam/corbel/internal/decide"
@@ -61,7 +62,8 @@ func (h *Handler) decide(x *exchange, view source.View, walk source.Walk) error 
 	if walk != nil {
 		explainer = &explain.Explainer{Evaluator: &x.evaluator, Walk: x.named(walk), Subject: who.subject, Range: caller.Range, Flaw: who.flaw}
 	}
-	return x.write(&x.request, &x.evaluator, explainer, standings, x.version, x.lag)
+	defer x.ticket.GiveWay()
+	return x.write(&x.request, &x.evaluator, explainer, &x.ticket, standings, x.version, x.lag)
 }
 
 // begin binds the evaluator to the request's subject, finds its targets within the
@@ -79,13 +81,29 @@ func (h *Handler) begin(x *exchange, view source.View, caller *source.Caller) (w
 	}
 	e := &x.evaluator
 	e.Begin(graph, who.subject, caller.Range, iam.InstantOf(x.now))
-	standings := e.Locate(x.targets...)
+	standings := x.locate()
 	for _, at := range standings {
 		if !e.InBounds(at) {
 			return who, nil, explain.ErrOutOfRange
 		}
 	}
 	return who, standings, cmp.Or(x.beginLine(&who), h.audit(x, &who, x.version))
+}
+
+// stride is how many targets a batch that gives way works on at a stretch.
+const stride = 128
+
+// locate returns the standing at each of the request's targets.
+func (x *exchange) locate() []decide.Standing {
+	if !x.ticket.GivesWay() {
+		return x.evaluator.Locate(x.targets...)
+	}
+	standings := make([]decide.Standing, 0, len(x.targets))
+	for targets := range slices.Chunk(x.targets, stride) {
+		x.ticket.GiveWay()
+		standings = append(standings, x.evaluator.Locate(targets...)...)
+	}
+	return standings
 }
 
 // beginLine opens a line of the decision log about a subject.
