@@ -74,16 +74,24 @@ func (r *faultRun) insist(c *client, method, path, body string) (got reply) {
 	return got
 }
 
-// fillBuffers renames some groups over and over, until Pebble's tables in memory and
-// their logs are at full size. At a soak's pace they would take much of it to get there.
+// fillBuffers renames some groups, and changes a secret, over and over, until Pebble's tables in memory
+// and their logs are at full size in both Raft groups. At a soak's pace they would take hours to get there.
 func (r *faultRun) fillBuffers(operator *client) {
-	const records, bytes, total = 256, 500, 16 * mib
+	const records, bytes, total = 256, 500, 64 * mib
 	for pass := range total / (records * bytes) {
 		var body strings.Builder
 		for i := range records {
 			fmt.Fprintf(&body, `{"kind":"group","id":"filler-%d","domain_id":"d","name":"%0*d"}`+"\n", i, bytes, pass*records+i)
 		}
 		r.insist(operator, post, api.ApplyPath, body.String())
+	}
+	const secretBytes = 32 << 10
+	person := r.person.on(&server{public: r.spared[0].public})
+	for pass := range total / secretBytes {
+		testkit.Eventually(r.t, "a secret is saved", func() bool {
+			got, err := person.try("PUT /secrets/filler", fmt.Sprintf(`{"value":"%0*d"}`, secretBytes, pass))
+			return r.served("saving a secret", r.spared[0].name, got, err)
+		})
 	}
 }
 

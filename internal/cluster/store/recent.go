@@ -3,7 +3,7 @@ package store
 import "slices"
 
 // maxRecentKeys covers the writes that are in flight together on a busy group.
-const maxRecentKeys = 8192
+const maxRecentKeys = 4096
 
 // recentKeys is the keys that the latest writes touched. A condition that none
 // of them falls within still holds, and need not be read. That saves time and

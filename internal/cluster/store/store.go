@@ -92,8 +92,8 @@ func (s *Store) configure(log pebbleLog) {
 		CacheSize: 128 << 20,
 		// Small writes fall all over the keys, so every few memtables cost a rewrite of the level below.
 		MemTableSize: 32 << 20,
-		Logger:                      log,
-		FS:                          s.disk,
+		Logger:       log,
+		FS:           s.disk,
 		EventListener: &pebble.EventListener{
 			// By default this ends the process. The read that found it fails all the same.
 			DataCorruption: func(info pebble.DataCorruptionInfo) {
