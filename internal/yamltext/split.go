@@ -46,8 +46,9 @@ const breaks = "\n\r\u0085\u2028\u2029"
 
 func lines(text []byte) iter.Seq[[]byte] {
 	return func(yield func([]byte) bool) {
-		for end := 0; len(text) > 0; text = text[end:] {
-			switch end = bytes.IndexAny(text, breaks); {
+		for len(text) > 0 {
+			end := bytes.IndexAny(text, breaks)
+			switch {
 			case end < 0:
 				end = len(text)
 			case bytes.HasPrefix(text[end:], []byte("\r\n")):
@@ -59,6 +60,7 @@ func lines(text []byte) iter.Seq[[]byte] {
 			if !yield(text[:end]) {
 				return
 			}
+			text = text[end:]
 		}
 	}
 }
