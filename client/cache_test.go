@@ -6,7 +6,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/go-json-experiment/json"
+	"encoding/json/v2"
 	"pgregory.net/rapid"
 
 	"github.com/corbel-iam/corbel/internal/testkit"

@@ -6,9 +6,9 @@ import (
 	"strings"
 	"time"
 
+	"encoding/json/jsontext"
+	"encoding/json/v2"
 	"github.com/go-faster/jx"
-	"github.com/go-json-experiment/json"
-	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/corbel-iam/corbel/internal/iam"
 )

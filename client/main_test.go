@@ -13,8 +13,8 @@ import (
 	"testing"
 	"time"
 
+	"encoding/json/v2"
 	"github.com/alecthomas/kong"
-	"github.com/go-json-experiment/json"
 
 	"github.com/corbel-iam/corbel/client"
 	"github.com/corbel-iam/corbel/examples"

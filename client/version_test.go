@@ -3,8 +3,8 @@ package client
 import (
 	"testing"
 
-	"github.com/go-json-experiment/json"
-	"github.com/go-json-experiment/json/jsontext"
+	"encoding/json/jsontext"
+	"encoding/json/v2"
 	"pgregory.net/rapid"
 
 	"github.com/corbel-iam/corbel/internal/iam"

@@ -8,7 +8,7 @@ import (
 	"net/url"
 	"time"
 
-	"github.com/cenkalti/backoff/v5"
+	"github.com/cenkalti/backoff/v7"
 
 	"github.com/corbel-iam/corbel/internal/api/tenantapi"
 	"github.com/corbel-iam/corbel/internal/eval"
@@ -44,7 +44,7 @@ func Await[Out any](ctx context.Context, c *Client, get tenantapi.Op[tenant.Ref,
 	const patience = 2 * time.Minute
 	answered := time.Now()
 	pace := &backoff.ExponentialBackOff{InitialInterval: 10 * time.Millisecond, Multiplier: 1.5, MaxInterval: time.Second}
-	return backoff.Retry(ctx, func() (Out, error) {
+	state, err := backoff.Retry(ctx, func() (Out, error) {
 		state, err := Perform(ctx, c, get, tenant.Ref{ID: id})
 		if err == nil && seen(state).Finished() {
 			return state, nil
@@ -57,6 +57,7 @@ func Await[Out any](ctx context.Context, c *Client, get tenantapi.Op[tenant.Ref,
 		}
 		return state, err
 	}, backoff.WithBackOff(pace), backoff.WithMaxElapsedTime(0))
+	return state, backoff.LastError(err)
 }
 
 var errUnfinished = errors.New("it has not finished")

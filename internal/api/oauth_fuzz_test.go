@@ -8,7 +8,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/go-json-experiment/json"
+	"encoding/json/v2"
 
 	"github.com/corbel-iam/corbel/internal/control/token"
 	"github.com/corbel-iam/corbel/internal/iam"

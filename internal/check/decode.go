@@ -6,8 +6,8 @@ import (
 	"io"
 	"unsafe"
 
+	"encoding/json/jsontext"
 	"github.com/go-faster/jx"
-	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/corbel-iam/corbel/internal/iam"
 	"github.com/corbel-iam/corbel/internal/problem"

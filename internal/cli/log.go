@@ -12,8 +12,8 @@ import (
 	"strings"
 	"time"
 
+	"encoding/json/v2"
 	"github.com/dustin/go-humanize/english"
-	"github.com/go-json-experiment/json"
 
 	"github.com/corbel-iam/corbel/internal/datadir"
 	"github.com/corbel-iam/corbel/internal/iam"

@@ -7,8 +7,8 @@ import (
 	"fmt"
 	"io"
 
+	"encoding/json/jsontext"
 	"github.com/alecthomas/kong"
-	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/corbel-iam/corbel/internal/api/tenantapi"
 	"github.com/corbel-iam/corbel/internal/eval/spec"

@@ -10,7 +10,7 @@ import (
 	"time"
 	"unicode"
 
-	"github.com/go-json-experiment/json"
+	"encoding/json/v2"
 
 	"github.com/corbel-iam/corbel/internal/iam"
 )

@@ -7,7 +7,7 @@ import (
 	"path"
 	"slices"
 
-	"github.com/go-json-experiment/json"
+	"encoding/json/v2"
 	"go.etcd.io/raft/v3"
 	"go.etcd.io/raft/v3/raftpb"
 	"google.golang.org/protobuf/proto"

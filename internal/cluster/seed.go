@@ -10,7 +10,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/go-json-experiment/json"
+	"encoding/json/v2"
 
 	"github.com/corbel-iam/corbel/internal/cluster/store"
 )

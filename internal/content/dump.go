@@ -15,8 +15,8 @@ import (
 	"strings"
 	"sync"
 
-	"github.com/go-json-experiment/json"
-	"github.com/go-json-experiment/json/jsontext"
+	"encoding/json/jsontext"
+	"encoding/json/v2"
 )
 
 // A dump is a run of JSON values: a dumpHead, and then for each table a tableHead,

@@ -3,7 +3,7 @@ package content
 import (
 	"context"
 
-	"github.com/go-json-experiment/json"
+	"encoding/json/v2"
 
 	"github.com/corbel-iam/corbel/internal/iam"
 )

@@ -13,9 +13,9 @@ import (
 	"slices"
 	"unique"
 
+	"encoding/json/jsontext"
+	"encoding/json/v2"
 	"github.com/go-jose/go-jose/v4"
-	"github.com/go-json-experiment/json"
-	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/corbel-iam/corbel/internal/iam"
 )

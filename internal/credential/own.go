@@ -3,8 +3,8 @@ package credential
 import (
 	"slices"
 
+	"encoding/json/v2"
 	"github.com/go-jose/go-jose/v4"
-	"github.com/go-json-experiment/json"
 
 	"github.com/corbel-iam/corbel/internal/decide"
 	"github.com/corbel-iam/corbel/internal/iam"

@@ -5,9 +5,9 @@ import (
 	"crypto/rand"
 	"time"
 
+	"encoding/json/v2"
 	"github.com/go-jose/go-jose/v4"
 	"github.com/go-jose/go-jose/v4/jwt"
-	"github.com/go-json-experiment/json"
 
 	"github.com/corbel-iam/corbel/internal/iam"
 )

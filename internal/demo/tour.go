@@ -12,7 +12,7 @@ import (
 	"strings"
 
 	"al.essio.dev/pkg/shellescape"
-	"github.com/go-json-experiment/json"
+	"encoding/json/v2"
 
 	"github.com/corbel-iam/corbel/examples"
 	"github.com/corbel-iam/corbel/internal/admin"

@@ -1,6 +1,6 @@
 package iam
 
-import "github.com/go-json-experiment/json/jsontext"
+import "encoding/json/jsontext"
 
 // Kind is the "kind" field of a record.
 type Kind string

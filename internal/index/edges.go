@@ -5,7 +5,7 @@ import (
 	"math"
 	"slices"
 
-	"github.com/tidwall/btree"
+	"github.com/tidwall/btree/v2"
 
 	"github.com/corbel-iam/corbel/internal/decide"
 	"github.com/corbel-iam/corbel/internal/iam"
@@ -28,13 +28,17 @@ func (e edge) key() uint64 { return uint64(e.actor)<<32 | uint64(e.right) }
 // no more than a write to a short one.
 type edges struct {
 	flat []edge
-	tree *btree.BTreeG[edge]
+	tree *btree.Map[uint64, edge] // by key
 }
 
 // from visits the edges in order, starting at actor, until visit returns false.
 func (es *edges) from(actor decide.Actor, visit func(edge) bool) {
 	if es.tree != nil {
-		es.tree.Ascend(edge{actor: actor}, visit)
+		for _, e := range es.tree.Ascend(edge{actor: actor}.key()) {
+			if !visit(e) {
+				break
+			}
+		}
 		return
 	}
 	i, _ := slices.BinarySearchFunc(es.flat, actor, func(e edge, a decide.Actor) int { return cmp.Compare(e.actor, a) })
@@ -75,18 +79,18 @@ func (es edges) with(edits []edgeEdit) edges {
 		if es.flat = merge(es.flat, edits); len(es.flat) <= maxFlat {
 			return es
 		}
-		tree := btree.NewBTreeGOptions(func(a, b edge) bool { return a.key() < b.key() }, btree.Options{NoLocks: true})
+		tree := new(btree.Map[uint64, edge])
 		for _, e := range es.flat {
-			tree.Load(e)
+			tree.PushBack(e.key(), e)
 		}
 		return edges{tree: tree}
 	}
-	tree := es.tree.Copy()
+	tree := es.tree.Clone()
 	for _, e := range edits {
 		if e.remove {
-			tree.Delete(e.edge)
+			tree.Delete(e.key())
 		} else {
-			tree.Set(e.edge)
+			tree.Set(e.key(), e.edge)
 		}
 	}
 	return edges{tree: tree}

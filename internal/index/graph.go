@@ -117,7 +117,7 @@ func (g *Graph) Memberships(dst []decide.Membership, user decide.Actor) []decide
 		dst = append(dst, decide.Membership{Group: e.actor, ExpiresAt: e.expiresAt})
 	}
 	if groups.tree != nil {
-		for _, e := range groups.tree.Items() {
+		for e := range groups.tree.Values() {
 			dst = append(dst, decide.Membership{Group: e.actor, ExpiresAt: e.expiresAt})
 		}
 	}

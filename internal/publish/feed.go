@@ -7,9 +7,9 @@ import (
 	"io"
 	"time"
 
+	"encoding/json/v2"
 	"github.com/go-jose/go-jose/v4"
 	"github.com/go-jose/go-jose/v4/cryptosigner"
-	"github.com/go-json-experiment/json"
 
 	"github.com/corbel-iam/corbel/internal/cluster/store"
 	"github.com/corbel-iam/corbel/internal/credential"

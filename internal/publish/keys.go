@@ -1,8 +1,8 @@
 package publish
 
 import (
+	"encoding/json/jsontext"
 	"github.com/go-jose/go-jose/v4"
-	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/corbel-iam/corbel/internal/credential"
 	"github.com/corbel-iam/corbel/internal/iam"

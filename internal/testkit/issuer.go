@@ -7,9 +7,9 @@ import (
 	"maps"
 	"time"
 
+	"encoding/json/jsontext"
+	"encoding/json/v2"
 	"github.com/go-jose/go-jose/v4"
-	"github.com/go-json-experiment/json"
-	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/corbel-iam/corbel/internal/iam"
 )

@@ -10,7 +10,7 @@ import (
 	"iter"
 	"time"
 
-	"github.com/tidwall/btree"
+	"github.com/tidwall/btree/v2"
 
 	"github.com/corbel-iam/corbel/internal/cluster/store"
 	"github.com/corbel-iam/corbel/internal/control/apply"
@@ -96,12 +96,16 @@ func (t *Trial) Run(now time.Time) (Report, error) {
 // memory implements store.Reader.
 type memory struct{ keys btree.Map[string, string] }
 
-func (m *memory) Get(key string) (string, bool) { return m.keys.Get(key) }
+func (m *memory) Get(key string) (string, bool) { return m.keys.Lookup(key) }
 func (m *memory) Err() error                    { return nil }
 
 func (m *memory) Scan(span store.Range) iter.Seq2[string, string] {
 	return func(yield func(key, value string) bool) {
-		m.keys.Ascend(span.Start, func(key, value string) bool { return key < span.End && yield(key, value) })
+		for key, value := range m.keys.Ascend(span.Start) {
+			if key >= span.End || !yield(key, value) {
+				return
+			}
+		}
 	}
 }
 

@@ -9,9 +9,9 @@ import (
 	"strings"
 	"testing"
 
+	"encoding/json/jsontext"
 	"github.com/chromedp/cdproto/page"
 	"github.com/chromedp/chromedp"
-	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/corbel-iam/corbel/internal/testkit"
 )

@@ -9,7 +9,7 @@ import (
 	"sync"
 	"testing"
 
-	"github.com/go-json-experiment/json/jsontext"
+	"encoding/json/jsontext"
 	"github.com/jackc/pgx/v5"
 
 	"github.com/corbel-iam/corbel/internal/api/tenantapi"

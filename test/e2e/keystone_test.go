@@ -7,7 +7,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/go-json-experiment/json/jsontext"
+	"encoding/json/jsontext"
 	"github.com/jackc/pgx/v5"
 
 	"github.com/corbel-iam/corbel/internal/admin"

@@ -13,10 +13,9 @@ import (
 	"testing"
 
 	"github.com/alecthomas/kong"
-	"github.com/yuin/goldmark"
-	"github.com/yuin/goldmark/ast"
-	"github.com/yuin/goldmark/extension"
-	mdtext "github.com/yuin/goldmark/text"
+	"github.com/yuin/goldmark/v2/ast"
+	"github.com/yuin/goldmark/v2/extension"
+	"github.com/yuin/goldmark/v2/parser"
 	"mvdan.cc/sh/v3/expand"
 	"mvdan.cc/sh/v3/syntax"
 
@@ -53,30 +52,30 @@ func readManual() map[string]manualPage {
 }
 
 func readManualPage(source []byte) (page manualPage) {
-	document := goldmark.New(goldmark.WithExtensions(extension.Table)).Parser().Parse(mdtext.NewReader(source))
+	document := parser.New(parser.WithExtensions(extension.TableParser)).Parse(source)
+	isShell := func(block *ast.CodeBlock) bool {
+		language, _ := block.Language(source)
+		return language == "sh"
+	}
 	_ = ast.Walk(document, func(node ast.Node, entering bool) (ast.WalkStatus, error) {
 		if !entering {
 			return ast.WalkContinue, nil
 		}
 		switch node := node.(type) {
 		case *ast.Heading:
-			title := notInAnchor.ReplaceAllString(strings.ToLower(string(node.Lines().Value(source))), "")
+			title := notInAnchor.ReplaceAllString(strings.ToLower(string(node.Source()[0].Bytes(source))), "")
 			page.anchors = append(page.anchors, strings.ReplaceAll(title, " ", "-"))
 		case *ast.Link:
-			page.links = append(page.links, string(node.Destination))
+			page.links = append(page.links, node.Destination.Value(source))
 		case *ast.CodeSpan:
-			var span []byte
-			for part := node.FirstChild(); part != nil; part = part.NextSibling() {
-				span = append(span, part.(*ast.Text).Value(source)...)
-			}
-			page.spans = append(page.spans, strings.ReplaceAll(string(span), "\n", " "))
-		case *ast.FencedCodeBlock:
-			content, language := string(node.Lines().Value(source)), string(node.Language(source))
-			before, follows := node.PreviousSibling().(*ast.FencedCodeBlock)
+			page.spans = append(page.spans, strings.ReplaceAll(node.Value.Value(source), "\n", " "))
+		case *ast.CodeBlock:
+			content := node.Value.Str(source)
+			before, follows := node.PreviousSibling().(*ast.CodeBlock)
 			switch prompt, prompted := strings.CutPrefix(content, "$ "); {
-			case language == "sh":
+			case isShell(node):
 				page.blocks = append(page.blocks, shellBlock{commands: content})
-			case follows && string(before.Language(source)) == "sh":
+			case follows && isShell(before):
 				page.blocks[len(page.blocks)-1].shown = content
 			case prompted:
 				page.spans = append(page.spans, strings.Split(prompt, "\n")[0])

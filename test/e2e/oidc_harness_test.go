@@ -22,9 +22,9 @@ import (
 	"sync/atomic"
 	"testing"
 
+	"encoding/json/jsontext"
 	"github.com/coreos/go-oidc/v3/oidc"
 	"github.com/go-jose/go-jose/v4"
-	"github.com/go-json-experiment/json/jsontext"
 	"golang.org/x/oauth2"
 
 	"github.com/corbel-iam/corbel/internal/testkit"

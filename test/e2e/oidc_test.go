@@ -3,8 +3,8 @@ package e2e
 import (
 	"testing"
 
+	"encoding/json/jsontext"
 	"github.com/go-jose/go-jose/v4"
-	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/corbel-iam/corbel/internal/iam"
 	"github.com/corbel-iam/corbel/internal/problem"

@@ -12,9 +12,9 @@ import (
 	"sync"
 	"time"
 
+	"encoding/json/jsontext"
+	"encoding/json/v2"
 	"github.com/danielgtaylor/huma/v2"
-	"github.com/go-json-experiment/json"
-	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/corbel-iam/corbel/internal/iam"
 	"github.com/corbel-iam/corbel/internal/problem"

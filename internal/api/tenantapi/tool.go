@@ -9,9 +9,9 @@ import (
 	"maps"
 	"net/http"
 
+	"encoding/json/jsontext"
+	"encoding/json/v2"
 	"github.com/danielgtaylor/huma/v2"
-	"github.com/go-json-experiment/json"
-	"github.com/go-json-experiment/json/jsontext"
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
 	"github.com/corbel-iam/corbel/internal/problem"

@@ -5,8 +5,8 @@ import (
 	"fmt"
 	"time"
 
+	"encoding/json/v2"
 	"github.com/cockroachdb/pebble/v2"
-	"github.com/go-json-experiment/json"
 	"go.etcd.io/raft/v3/raftpb"
 	"google.golang.org/protobuf/proto"
 

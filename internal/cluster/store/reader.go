@@ -6,8 +6,8 @@ import (
 	"iter"
 	"time"
 
+	"encoding/json/v2"
 	"github.com/cockroachdb/pebble/v2"
-	"github.com/go-json-experiment/json"
 )
 
 // Range is the keys from Start up to, but not including, End.

@@ -12,8 +12,8 @@ import (
 	"os"
 	"path/filepath"
 
+	"encoding/json/v2"
 	"github.com/cockroachdb/pebble/v2"
-	"github.com/go-json-experiment/json"
 	"golang.org/x/sync/errgroup"
 )
 

@@ -6,7 +6,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/go-json-experiment/json"
+	"encoding/json/v2"
 	"pgregory.net/rapid"
 
 	"github.com/corbel-iam/corbel/internal/cluster/store"

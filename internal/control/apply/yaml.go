@@ -5,7 +5,7 @@ import (
 	"fmt"
 	"io"
 
-	"github.com/go-json-experiment/json"
+	"encoding/json/v2"
 	"go.yaml.in/yaml/v4"
 
 	"github.com/corbel-iam/corbel/internal/yamltext"

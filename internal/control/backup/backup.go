@@ -13,7 +13,7 @@ import (
 	"os"
 	"time"
 
-	"github.com/go-json-experiment/json"
+	"encoding/json/v2"
 	"github.com/klauspost/compress/s2"
 
 	"github.com/corbel-iam/corbel/internal/cluster"

@@ -8,7 +8,7 @@ import (
 	"regexp"
 	"time"
 
-	"github.com/go-json-experiment/json"
+	"encoding/json/v2"
 
 	"github.com/corbel-iam/corbel/internal/problem"
 )

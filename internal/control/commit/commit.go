@@ -10,7 +10,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/cenkalti/backoff/v5"
+	"github.com/cenkalti/backoff/v7"
 	"golang.org/x/sync/semaphore"
 
 	"github.com/corbel-iam/corbel/internal/cluster"
@@ -93,10 +93,10 @@ func (w *Writer) Update(ctx context.Context, bulk bool, plan Plan) (uint64, erro
 		}
 		return index, err
 	}, backoff.WithBackOff(pace), backoff.WithMaxTries(maxAttempts))
-	if errors.Is(err, cluster.ErrNotApplied) {
+	if errors.Is(err, backoff.ErrExhausted) {
 		return 0, problem.New(problem.Unavailable, "other writes kept overtaking this one; nothing was changed")
 	}
-	return index, err
+	return index, backoff.LastError(err)
 }
 
 // attempt plans and proposes once. With current, it first waits until this node

@@ -9,7 +9,7 @@ import (
 	"strconv"
 	"time"
 
-	"github.com/cenkalti/backoff/v5"
+	"github.com/cenkalti/backoff/v7"
 	"github.com/spiffe/go-spiffe/v2/spiffeid"
 
 	"github.com/corbel-iam/corbel/internal/cluster"
@@ -105,7 +105,7 @@ func (c *Cluster) Do(ctx context.Context, r Request) (Report, error) {
 	if err == nil && r.Action == Remove {
 		err = c.awaitGone(ctx, r.Node)
 	}
-	return report, err
+	return report, backoff.LastError(err)
 }
 
 // awaitGone waits until the secrets group has removed a node too, so that the
@@ -117,7 +117,7 @@ func (c *Cluster) awaitGone(ctx context.Context, name string) error {
 		}
 		return route.None{}, nil
 	}, backoff.WithBackOff(backoff.NewConstantBackOff(50*time.Millisecond)), backoff.WithMaxElapsedTime(2*callLimit))
-	return err
+	return backoff.LastError(err)
 }
 
 func (c *Cluster) ask(ctx context.Context, r Request) (Report, error) {

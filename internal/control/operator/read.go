@@ -6,7 +6,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/go-json-experiment/json/jsontext"
+	"encoding/json/jsontext"
 
 	"github.com/corbel-iam/corbel/internal/audit"
 	"github.com/corbel-iam/corbel/internal/cluster/store"

@@ -10,7 +10,7 @@ import (
 	"strings"
 	"sync"
 
-	"github.com/go-json-experiment/json"
+	"encoding/json/v2"
 	"github.com/google/renameio/v2"
 	"golang.org/x/crypto/chacha20poly1305"
 )

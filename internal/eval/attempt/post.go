@@ -10,8 +10,8 @@ import (
 	"strings"
 	"time"
 
-	"github.com/cenkalti/backoff/v5"
-	"github.com/go-json-experiment/json"
+	"encoding/json/v2"
+	"github.com/cenkalti/backoff/v7"
 
 	"github.com/corbel-iam/corbel/internal/eval/egress"
 )
@@ -61,7 +61,7 @@ func post[Request any](ctx context.Context, a *attempt, c call, request Request)
 			return r, backoff.Permanent(last)
 		}
 		if asked := egress.RetryAfter(r.header); asked > 0 {
-			return r, &backoff.RetryAfterError{Duration: asked}
+			return r, backoff.RetryAfter(asked, last)
 		}
 		return r, last
 	}, backoff.WithBackOff(pauses), backoff.WithMaxTries(maxTries), backoff.WithMaxElapsedTime(c.timeout))

@@ -13,7 +13,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/go-json-experiment/json"
+	"encoding/json/v2"
 	"golang.org/x/sys/unix"
 
 	"github.com/corbel-iam/corbel/internal/eval/egress"

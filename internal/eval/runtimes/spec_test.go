@@ -5,8 +5,8 @@ import (
 	"strings"
 	"testing"
 
+	"encoding/json/v2"
 	"github.com/alecthomas/kong"
-	"github.com/go-json-experiment/json"
 
 	"github.com/corbel-iam/corbel/internal/eval/egress"
 	"github.com/corbel-iam/corbel/internal/eval/runtimes"

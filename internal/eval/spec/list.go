@@ -3,8 +3,8 @@ package spec
 import (
 	"fmt"
 
-	"github.com/go-json-experiment/json"
-	"github.com/go-json-experiment/json/jsontext"
+	"encoding/json/jsontext"
+	"encoding/json/v2"
 )
 
 // These lists stop being read at their limit, since an empty item takes three bytes to send, and up to 72 to hold.

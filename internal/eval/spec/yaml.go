@@ -4,8 +4,8 @@ import (
 	"errors"
 	"strconv"
 
-	"github.com/go-json-experiment/json"
-	"github.com/go-json-experiment/json/jsontext"
+	"encoding/json/jsontext"
+	"encoding/json/v2"
 	"go.yaml.in/yaml/v4"
 
 	"github.com/corbel-iam/corbel/internal/yamltext"

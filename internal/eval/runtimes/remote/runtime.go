@@ -10,7 +10,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/cenkalti/backoff/v5"
+	"github.com/cenkalti/backoff/v7"
 
 	"github.com/corbel-iam/corbel/internal/eval/job"
 )
@@ -127,7 +127,8 @@ var errNotYet = errors.New("not yet")
 // retry calls try until it succeeds or limit has passed, and returns what it last did.
 func retry[T any](ctx context.Context, limit time.Duration, try func() (T, error)) (T, error) {
 	pace := &backoff.ExponentialBackOff{InitialInterval: 50 * time.Millisecond, Multiplier: 1.2, RandomizationFactor: 0.2, MaxInterval: 2 * time.Second}
-	return backoff.Retry(ctx, try, backoff.WithBackOff(pace), backoff.WithMaxElapsedTime(limit))
+	result, err := backoff.Retry(ctx, try, backoff.WithBackOff(pace), backoff.WithMaxElapsedTime(limit))
+	return result, backoff.LastError(err)
 }
 
 // await returns a task's status once it has come as far as phase, or limit has passed.
