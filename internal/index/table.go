@@ -2,8 +2,9 @@ package index
 
 import (
 	"hash/maphash"
-	"strings"
 	"sync/atomic"
+
+	"github.com/corbel-iam/corbel/internal/packed"
 )
 
 var seed = maphash.MakeSeed()
@@ -18,11 +19,8 @@ var seed = maphash.MakeSeed()
 type table[T any] struct {
 	slots []atomic.Uint64 // hash<<32 | handle+1, or zero
 	rows  vector[row[T]]
-	// text is the latest ids. Packed together they take few pages, and little of the collector's time.
-	text *strings.Builder
+	ids   *packed.Strings
 }
-
-const textBytes = 16 << 10
 
 type row[T any] struct {
 	id    string
@@ -77,12 +75,10 @@ func (t *table[T]) intern(id string, generation uint64) uint32 {
 			}
 		}
 	}
-	if t.text == nil || t.text.Len()+len(id) > t.text.Cap() {
-		t.text = new(strings.Builder)
-		t.text.Grow(min(textBytes, len(id)*len(t.slots)))
+	if t.ids == nil {
+		t.ids = new(packed.Strings)
 	}
-	t.text.WriteString(id)
-	t.rows.edit(handle, generation).id = t.text.String()[t.text.Len()-len(id):]
+	t.rows.edit(handle, generation).id = t.ids.Join(id, "")
 	t.place(uint64(hash(id))<<32 | uint64(handle+1))
 	return handle
 }

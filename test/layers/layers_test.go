@@ -43,7 +43,7 @@ var (
 		{"internal/decide"},
 		{"internal/route"},
 		{"internal/audit", "internal/svid", "internal/clock"},
-		{"internal/iam", "internal/problem", "internal/journal", "internal/datadir", "internal/flags", "internal/pulse", "internal/yamltext", "examples"},
+		{"internal/iam", "internal/problem", "internal/journal", "internal/datadir", "internal/flags", "internal/pulse", "internal/yamltext", "internal/packed", "examples"},
 	}
 )
 

@@ -6,18 +6,16 @@ import (
 	"fmt"
 	"runtime"
 	"slices"
-	"strings"
 	"sync"
 
 	"github.com/corbel-iam/corbel/internal/iam"
+	"github.com/corbel-iam/corbel/internal/packed"
 	"github.com/corbel-iam/corbel/internal/source/schema"
 )
 
 const (
 	// chunkBytes is how much JSON is decoded as one job.
 	chunkBytes = 1 << 20
-	// blockBytes is the size that a chunk's strings grow to.
-	blockBytes = 64 << 10
 )
 
 var (
@@ -32,7 +30,7 @@ type chunk struct {
 
 	// The items' keys and values are cut from a few strings, since millions of
 	// small ones would keep the garbage collector busy for longer than the write takes.
-	stored strings.Builder
+	stored packed.Strings
 	items  []item
 	faults faults
 }
@@ -113,16 +111,7 @@ func (b *Batch) addTo(c *chunk, change iam.Change, at origin) {
 }
 
 func (c *chunk) add(key, value string, at origin) {
-	// Growing would copy it, and the items so far would keep the old one alive.
-	if size := len(key) + len(value); size > c.stored.Cap()-c.stored.Len() {
-		size = max(size, min(2*c.stored.Cap(), blockBytes))
-		c.stored.Reset()
-		c.stored.Grow(size)
-	}
-	start := c.stored.Len()
-	c.stored.WriteString(key)
-	c.stored.WriteString(value)
-	text := c.stored.String()[start:]
+	text := c.stored.Join(key, value)
 	var head [8]byte
 	copy(head[:], key)
 	c.items = append(c.items, item{binary.BigEndian.Uint64(head[:]), text[:len(key)], text[len(key):], at})
