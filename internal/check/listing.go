@@ -4,11 +4,10 @@ import (
 	"cmp"
 	"crypto/sha256"
 	"encoding/base64"
-	"errors"
-	"time"
-
 	"encoding/json/jsontext"
 	"encoding/json/v2"
+	"errors"
+	"time"
 
 	"github.com/corbel-iam/corbel/internal/audit"
 	"github.com/corbel-iam/corbel/internal/clock"
@@ -101,8 +100,6 @@ func BadJSON(err error) error {
 	return problem.New(problem.BadRequest, iam.ExplainJSON(err).Error())
 }
 
-var _ explain.Watch = (*join.Listing)(nil)
-
 // page runs a search on the listing's version. about is what tells this listing from others.
 func (s *Session) page(p *Paging, about string, search func(explain.Search) (explain.Page, error)) (page explain.Page, paged Paged, _ error) {
 	digest, version := sha256.Sum256([]byte(about+"\n"+p.Operation)), ""
@@ -114,20 +111,21 @@ func (s *Session) page(p *Paging, about string, search func(explain.Search) (exp
 	}
 	x := s.x
 	defer x.weighWalk()
-	err := s.handler.pins.Read(version, x.now.Add(-s.Lag), func(w source.Walk, asOf time.Time) (_ bool, err error) {
+	err := s.handler.pins.Read(version, x.now.Add(-s.Lag), func(w source.Walk, pad *explain.Pad, asOf time.Time) (_ bool, err error) {
 		paged.Version, paged.LagMS = w.Version(), clock.LagMS(x.now.Sub(asOf))
 		if _, registered := w.Policy().Operation(p.Operation); !registered {
 			paged.Reason = decide.UnknownOperation
 		}
+		asked := explain.Search{
+			Walk: w, Pad: pad, Operation: p.Operation, Range: s.caller.Range, Now: iam.InstantOf(x.now),
+			After: p.from.After, Limit: *cmp.Or(p.Limit, new(route.DefaultPage)),
+		}
 		if w.Routing() != nil {
 			listing := s.handler.Stores.Listing(w, x.elsewhere, x.now)
 			defer func() { err, paged.LagMS = listing.Outcome(err), max(paged.LagMS, clock.LagMS(listing.Lag)) }()
-			w = listing
+			asked.Walk, asked.Mirror = listing, listing
 		}
-		page, err = search(explain.Search{
-			Walk: w, Operation: p.Operation, Range: s.caller.Range, Now: iam.InstantOf(x.now),
-			After: p.from.After, Limit: *cmp.Or(p.Limit, new(route.DefaultPage)),
-		})
+		page, err = search(asked)
 		return page.Next != "", err
 	})
 	x.decisions, next.After = page.Examined, page.Next

@@ -3,8 +3,6 @@ package explain
 import (
 	"slices"
 	"sync"
-
-	"github.com/corbel-iam/corbel/internal/source"
 )
 
 // maxNotes is how many listings at once go on where their last page stopped. Any
@@ -51,47 +49,34 @@ func (ns *notes) forget(version string) {
 	ns.kept = slices.DeleteFunc(ns.kept, func(n note) bool { return n.version == version })
 }
 
-// noting is a Walk for one page, as Pins lends it.
-type noting struct {
-	source.Walk
+// Pad is where one page finds the note of the page before, and leaves its own.
+type Pad struct {
 	notes *notes
 	// left is kept only if every read of the page went well.
 	left *note
 }
 
-// Watch is a Walk that wraps the one that Pins lent, to tell whether a page rests on mirrored records.
-type Watch interface {
-	Watched() source.Walk
+// Mirror tells whether a page rests on mirrored records.
+type Mirror interface {
 	RestsOnMirror() bool
 	RestOnMirror()
 }
 
-// lent returns the Walk as Pins lent it, and any Watch around that. Either may be nil.
-func (s Search) lent() (*noting, Watch) {
-	watch, watched := s.Walk.(Watch)
-	if watched {
-		s.Walk = watch.Watched()
-	}
-	w, _ := s.Walk.(*noting)
-	return w, watch
-}
-
 // recall returns what the page before left for this one, or the zero note.
 func (s Search) recall(listing string) (n note) {
-	w, watch := s.lent()
-	if w != nil && s.After != "" {
-		n = w.notes.take(string(w.Version()), listing, s.After)
+	if s.Pad != nil && s.After != "" {
+		n = s.Pad.notes.take(string(s.Walk.Version()), listing, s.After)
 	}
 	if n.mirrored {
-		watch.RestOnMirror() // a version that has a routing is always watched
+		s.Mirror.RestOnMirror()
 	}
 	return n
 }
 
 // leave hands n to the page that follows one.
 func (s Search) leave(listing string, page Page, n note) {
-	if w, watch := s.lent(); w != nil && page.Next != "" {
-		n.version, n.listing, n.after, n.mirrored = string(w.Version()), listing, page.Next, watch != nil && watch.RestsOnMirror()
-		w.left = &n
+	if s.Pad != nil && page.Next != "" {
+		n.version, n.listing, n.after, n.mirrored = string(s.Walk.Version()), listing, page.Next, s.Mirror != nil && s.Mirror.RestsOnMirror()
+		s.Pad.left = &n
 	}
 }

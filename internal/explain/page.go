@@ -20,6 +20,10 @@ type Search struct {
 	// After is the Next of the page before, or "".
 	After string
 	Limit int
+	// Pad may be nil.
+	Pad *Pad
+	// Mirror is set if the state has a routing.
+	Mirror Mirror
 }
 
 // Found is one allowed decision.

@@ -42,16 +42,16 @@ type pin struct {
 // Read calls read on a version, or on the present state if version is "". asOf is a
 // time at which the present state was current, and read is told the same of the
 // state that it gets. It returns whether more pages will need that state.
-func (ps *Pins) Read(version string, asOf time.Time, read func(w source.Walk, asOf time.Time) (more bool, _ error)) error {
+func (ps *Pins) Read(version string, asOf time.Time, read func(w source.Walk, pad *Pad, asOf time.Time) (more bool, _ error)) error {
 	present, err := ps.Open()
 	if err != nil {
 		return err
 	}
 	page := func(w source.Walk, asOf time.Time) (bool, error) {
-		lent := &noting{Walk: w, notes: &ps.notes}
-		more, err := read(lent, asOf)
-		if err = cmp.Or(w.Settle(), err); err == nil && lent.left != nil {
-			ps.notes.add(*lent.left)
+		pad := &Pad{notes: &ps.notes}
+		more, err := read(w, pad, asOf)
+		if err = cmp.Or(w.Settle(), err); err == nil && pad.left != nil {
+			ps.notes.add(*pad.left)
 		}
 		return more, err
 	}

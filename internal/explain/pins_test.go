@@ -36,7 +36,7 @@ func TestVersionsAreHeldWithinBounds(t *testing.T) {
 			return counted{version: fmt.Sprint(present), open: &open}, nil
 		}}
 		page := func(version string, more bool) (got string) {
-			err := pins.Read(version, time.Now(), func(w source.Walk, asOf time.Time) (bool, error) {
+			err := pins.Read(version, time.Now(), func(w source.Walk, _ *Pad, asOf time.Time) (bool, error) {
 				got = fmt.Sprintf("%s, %s old", w.Version(), time.Since(asOf))
 				return more, nil
 			})

@@ -39,15 +39,15 @@ func (q inquiry) check(subject decide.Subject, target iam.Target, operation stri
 func (q inquiry) pages(s explain.Search, search func(explain.Search) (explain.Page, error), key func(explain.Found) string) (keys []string, _ error) {
 	for s.Now, s.Limit = q.g.now, 1+q.g.IntN(3); ; q.seen["a further page"]++ {
 		var page explain.Page
-		read := func(w source.Walk, _ time.Time) (_ bool, err error) {
-			s.Walk = w
+		read := func(w source.Walk, pad *explain.Pad, _ time.Time) (_ bool, err error) {
+			s.Walk, s.Pad = w, pad
 			page, err = search(s)
 			return page.Next != "", err
 		}
 		// Only a page that comes through the pins has the note of the one before.
 		var err error
 		if q.g.oneIn(4) {
-			_, err = read(q.walk, time.Now())
+			_, err = read(q.walk, nil, time.Now())
 			testkit.OK(q, q.walk.Settle())
 		} else {
 			err = q.pins.Read("", time.Now(), read)

@@ -66,11 +66,11 @@ func TestAListingFindsItsCandidatesOnce(t *testing.T) {
 			return watched{w, &looks}, err
 		}}
 		for s := (explain.Search{Operation: "a:b:c", Range: iam.TargetSet{iam.System: true}, Limit: 5}); found == 0 || s.After != ""; {
-			testkit.OK(t, pins.Read(version, time.Now(), func(w source.Walk, _ time.Time) (bool, error) {
-				watch := &mirrorWatch{Walk: w, rests: found == 0}
-				s.Walk, version = watch, string(w.Version())
+			testkit.OK(t, pins.Read(version, time.Now(), func(w source.Walk, pad *explain.Pad, _ time.Time) (bool, error) {
+				m := &mirror{rests: found == 0}
+				s.Walk, s.Pad, s.Mirror, version = w, pad, m, string(w.Version())
 				page, err := c.search(s)
-				if !watch.rests {
+				if !m.rests {
 					t.Errorf("%s: the page after %q does not rest on the mirror, as the first did", name, s.After)
 				}
 				s.After, found = page.Next, found+len(page.Found)
@@ -91,12 +91,7 @@ func TestAListingFindsItsCandidatesOnce(t *testing.T) {
 	}
 }
 
-// mirrorWatch is the Watch of a state that has a routing.
-type mirrorWatch struct {
-	source.Walk
-	rests bool
-}
+type mirror struct{ rests bool }
 
-func (w *mirrorWatch) Watched() source.Walk { return w.Walk }
-func (w *mirrorWatch) RestsOnMirror() bool  { return w.rests }
-func (w *mirrorWatch) RestOnMirror()        { w.rests = true }
+func (m *mirror) RestsOnMirror() bool { return m.rests }
+func (m *mirror) RestOnMirror()       { m.rests = true }

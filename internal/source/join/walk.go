@@ -46,13 +46,10 @@ func (l *Listing) touch(live, mirrored bool) {
 	}
 }
 
-// Watched implements explain.Watch.
-func (l *Listing) Watched() source.Walk { return l.Walk }
-
-// RestsOnMirror implements explain.Watch.
+// RestsOnMirror implements explain.Mirror.
 func (l *Listing) RestsOnMirror() bool { return l.mirrored }
 
-// RestOnMirror implements explain.Watch.
+// RestOnMirror implements explain.Mirror.
 func (l *Listing) RestOnMirror() { l.touch(false, true) }
 
 // Everywhere notes that the listing could include anything of any domain.
