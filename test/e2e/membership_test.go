@@ -149,6 +149,28 @@ func TestALargeWriteOnOneVoterBesideWritesOnAnother(t *testing.T) {
 	}
 }
 
+func TestAReplicaIsForgottenWhileLeadersChange(t *testing.T) {
+	t.Parallel()
+	const forget = "--forget-after=3s"
+	a, _ := example(t, forget)
+	b := a.newVoter("b", a.internal, forget)
+	b.start()
+	b.awaitReady()
+	a.addReplica("stays")
+	a.addReplica("goes").stop()
+	testkit.Eventually(t, "one replica is left", func() bool {
+		var left []string
+		for _, node := range a.report().Nodes {
+			if node.Role == "replica" {
+				left = append(left, node.Name)
+			} else if node.Role == "voter" {
+				_, _, _ = corbel(t, "", "cluster", "transfer-leader", node.Name, "--data", a.dir) // one that fails is tried again
+			}
+		}
+		return slices.Equal(left, []string{"stays"})
+	})
+}
+
 func TestTheLearnerRoleDecides(t *testing.T) {
 	t.Parallel()
 	s, _ := example(t, "--forget-after", "500ms")

@@ -37,7 +37,7 @@ type Group struct {
 	unwanted func() []string
 
 	changing sync.Mutex // one change at a time
-	lastSeen map[uint64]time.Time
+	away     map[uint64]time.Duration
 	stage    store.StageState
 	stageAt  time.Time
 }
@@ -150,10 +150,26 @@ func (g *Group) makeRoom(status cluster.Status, by svid.Peer, applicant cluster.
 	return 0, members, problem.Newf(problem.Conflict, "%s is in use by a running node: give this one an SVID of its own", by.ID)
 }
 
+// countAbsences adds one upkeepInterval for each member that is away. Members link
+// to every voter, so each voter counts, and a new leader goes on with its own
+// count. One that has no leader may itself be cut off, and adds nothing.
+func (g *Group) countAbsences(status cluster.Status) {
+	away := make(map[uint64]time.Duration)
+	for _, m := range status.Membership.Members {
+		if g.alive(status, m.ID) {
+			continue
+		}
+		if away[m.ID] = g.away[m.ID]; status.Leader != 0 {
+			away[m.ID] += upkeepInterval
+		}
+	}
+	g.away = away
+}
+
 // upkeep does the leader's chores, once.
 func (g *Group) upkeep(ctx context.Context, now time.Time) error {
-	if !g.Node.Status().Leads() {
-		g.lastSeen = nil
+	status := g.Node.Status()
+	if g.countAbsences(status); !status.Leads() {
 		return nil
 	}
 	err := g.Node.Store().Read(func(snap *store.Snapshot) error {
@@ -165,17 +181,13 @@ func (g *Group) upkeep(ctx context.Context, now time.Time) error {
 		return nil
 	})
 	_, removeErr := g.edit(ctx, func(status cluster.Status) (gone uint64, _ cluster.Membership, _ error) {
-		seen, barred := make(map[uint64]time.Time), g.unwanted()
+		barred := g.unwanted()
 		for _, m := range status.Membership.Members {
-			if seen[m.ID] = g.lastSeen[m.ID]; seen[m.ID].IsZero() || g.alive(status, m.ID) {
-				seen[m.ID] = now
-			}
 			// Barring is decided in the authorization group, and the other follows.
-			if !m.Voter && now.Sub(seen[m.ID]) > g.forgetAfter || slices.Contains(barred, m.SpiffeID) && m.ID != status.ID {
+			if !m.Voter && g.away[m.ID] > g.forgetAfter || slices.Contains(barred, m.SpiffeID) && m.ID != status.ID {
 				gone = m.ID
 			}
 		}
-		g.lastSeen = seen
 		return gone, status.Membership.Without(gone), nil
 	})
 	if errors.Is(removeErr, errNotLeader) {
