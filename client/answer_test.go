@@ -1,15 +1,14 @@
 package client
 
 import (
+	"encoding/json/jsontext"
+	"encoding/json/v2"
 	"net/http"
 	"reflect"
 	"slices"
 	"strings"
 	"testing"
 	"time"
-
-	"encoding/json/jsontext"
-	"encoding/json/v2"
 )
 
 const (

@@ -2,11 +2,11 @@ package client
 
 import (
 	"encoding/base64"
+	"encoding/json/v2"
 	"fmt"
 	"testing"
 	"time"
 
-	"encoding/json/v2"
 	"pgregory.net/rapid"
 
 	"github.com/corbel-iam/corbel/internal/testkit"

@@ -2,12 +2,12 @@ package client
 
 import (
 	"encoding/base64"
+	"encoding/json/jsontext"
+	"encoding/json/v2"
 	"slices"
 	"strings"
 	"time"
 
-	"encoding/json/jsontext"
-	"encoding/json/v2"
 	"github.com/go-faster/jx"
 
 	"github.com/corbel-iam/corbel/internal/iam"

@@ -2,13 +2,12 @@ package client_test
 
 import (
 	"context"
+	"encoding/json/v2"
 	"errors"
 	"fmt"
 	"log"
 	"net/http"
 	"net/http/httptest"
-
-	"encoding/json/v2"
 
 	"github.com/corbel-iam/corbel/client"
 )

@@ -1,13 +1,12 @@
 package client
 
 import (
+	"encoding/json/v2"
 	"errors"
 	"fmt"
 	"net/http"
 	"strconv"
 	"time"
-
-	"encoding/json/v2"
 
 	"github.com/corbel-iam/corbel/internal/problem"
 )

@@ -1,11 +1,10 @@
 package client
 
 import (
+	"encoding/json/jsontext"
 	"errors"
 	"fmt"
 	"unicode/utf8"
-
-	"encoding/json/jsontext"
 
 	"github.com/corbel-iam/corbel/internal/iam"
 )

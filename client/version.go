@@ -2,12 +2,11 @@ package client
 
 import (
 	"context"
+	"encoding/json/jsontext"
+	"encoding/json/v2"
 	"errors"
 	"net/http"
 	"slices"
-
-	"encoding/json/jsontext"
-	"encoding/json/v2"
 
 	"github.com/corbel-iam/corbel/internal/iam"
 )

@@ -1,10 +1,10 @@
 package client
 
 import (
-	"testing"
-
 	"encoding/json/jsontext"
 	"encoding/json/v2"
+	"testing"
+
 	"pgregory.net/rapid"
 
 	"github.com/corbel-iam/corbel/internal/iam"

@@ -2,13 +2,12 @@ package api
 
 import (
 	"cmp"
+	"encoding/json/v2"
 	"errors"
 	"net/http"
 	"net/url"
 	"slices"
 	"strings"
-
-	"encoding/json/v2"
 
 	"github.com/corbel-iam/corbel/internal/control/token"
 	"github.com/corbel-iam/corbel/internal/iam"

@@ -1,10 +1,9 @@
 package api
 
 import (
+	"encoding/json/v2"
 	"fmt"
 	"net/url"
-
-	"encoding/json/v2"
 
 	"github.com/corbel-iam/corbel/internal/control/operator"
 	"github.com/corbel-iam/corbel/internal/iam"

@@ -2,10 +2,9 @@
 package audit
 
 import (
-	"time"
-
 	"encoding/json/jsontext"
 	"encoding/json/v2"
+	"time"
 
 	"github.com/corbel-iam/corbel/internal/journal"
 	"github.com/corbel-iam/corbel/internal/problem"

@@ -1,11 +1,10 @@
 package check
 
 import (
+	"encoding/json/v2"
 	"strconv"
 	"strings"
 	"time"
-
-	"encoding/json/v2"
 
 	"github.com/corbel-iam/corbel/internal/admission"
 	"github.com/corbel-iam/corbel/internal/clock"

@@ -2,11 +2,11 @@ package check
 
 import (
 	"bytes"
+	"encoding/json/jsontext"
 	"errors"
 	"io"
 	"unsafe"
 
-	"encoding/json/jsontext"
 	"github.com/go-faster/jx"
 
 	"github.com/corbel-iam/corbel/internal/iam"

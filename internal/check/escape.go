@@ -2,10 +2,9 @@ package check
 
 import (
 	"encoding/binary"
+	"encoding/json/jsontext"
 	"math/bits"
 	"unicode/utf8"
-
-	"encoding/json/jsontext"
 )
 
 // appendEscaped appends s as the inside of a JSON string.

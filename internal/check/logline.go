@@ -1,9 +1,8 @@
 package check
 
 import (
-	"time"
-
 	"encoding/json/v2"
+	"time"
 
 	"github.com/corbel-iam/corbel/internal/decide"
 	"github.com/corbel-iam/corbel/internal/iam"

@@ -2,9 +2,8 @@ package check
 
 import (
 	"bytes"
-	"time"
-
 	"encoding/json/jsontext"
+	"time"
 
 	"github.com/corbel-iam/corbel/internal/admission"
 	"github.com/corbel-iam/corbel/internal/credential"

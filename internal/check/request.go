@@ -2,12 +2,12 @@ package check
 
 import (
 	"bytes"
+	"encoding/json/jsontext"
+	"encoding/json/v2"
 	"io"
 	"slices"
 	"unicode/utf8"
 
-	"encoding/json/jsontext"
-	"encoding/json/v2"
 	"github.com/go-faster/jx"
 
 	"github.com/corbel-iam/corbel/internal/credential"

@@ -2,13 +2,12 @@ package cli
 
 import (
 	"context"
+	"encoding/json/v2"
 	"errors"
 	"io"
 	"net/http"
 	"os"
 	"strings"
-
-	"encoding/json/v2"
 
 	"github.com/corbel-iam/corbel/internal/admin"
 	"github.com/corbel-iam/corbel/internal/check"

@@ -4,6 +4,7 @@ import (
 	"bufio"
 	"cmp"
 	"context"
+	"encoding/json/v2"
 	"errors"
 	"fmt"
 	"io"
@@ -12,7 +13,6 @@ import (
 	"strings"
 	"time"
 
-	"encoding/json/v2"
 	"github.com/dustin/go-humanize/english"
 
 	"github.com/corbel-iam/corbel/internal/datadir"

@@ -3,11 +3,11 @@ package cli
 import (
 	"cmp"
 	"context"
+	"encoding/json/jsontext"
 	"errors"
 	"fmt"
 	"io"
 
-	"encoding/json/jsontext"
 	"github.com/alecthomas/kong"
 
 	"github.com/corbel-iam/corbel/internal/api/tenantapi"

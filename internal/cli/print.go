@@ -2,6 +2,7 @@ package cli
 
 import (
 	"cmp"
+	"encoding/json/v2"
 	"fmt"
 	"io"
 	"strconv"
@@ -9,8 +10,6 @@ import (
 	"text/tabwriter"
 	"time"
 	"unicode"
-
-	"encoding/json/v2"
 
 	"github.com/corbel-iam/corbel/internal/iam"
 )

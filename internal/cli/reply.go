@@ -3,15 +3,14 @@ package cli
 import (
 	"bytes"
 	"cmp"
+	"encoding/json/jsontext"
+	"encoding/json/v2"
 	"fmt"
 	"io"
 	"regexp"
 	"strings"
 	"text/tabwriter"
 	"time"
-
-	"encoding/json/jsontext"
-	"encoding/json/v2"
 
 	"github.com/corbel-iam/corbel/internal/eval/attempt"
 	"github.com/corbel-iam/corbel/internal/eval/spec"

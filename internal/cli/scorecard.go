@@ -3,13 +3,13 @@ package cli
 import (
 	"cmp"
 	"context"
+	"encoding/json/v2"
 	"errors"
 	"fmt"
 	"os"
 	"strconv"
 	"strings"
 
-	"encoding/json/v2"
 	"github.com/schollz/progressbar/v3"
 
 	"github.com/corbel-iam/corbel/internal/admin"

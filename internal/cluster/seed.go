@@ -5,12 +5,11 @@ import (
 	"context"
 	"encoding/binary"
 	"encoding/hex"
+	"encoding/json/v2"
 	"errors"
 	"io"
 	"slices"
 	"time"
-
-	"encoding/json/v2"
 
 	"github.com/corbel-iam/corbel/internal/cluster/store"
 )

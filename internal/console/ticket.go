@@ -3,12 +3,11 @@ package console
 import (
 	"cmp"
 	"context"
+	"encoding/json/v2"
 	"errors"
 	"regexp"
 	"strings"
 	"time"
-
-	"encoding/json/v2"
 
 	"github.com/corbel-iam/corbel/internal/control/secrets"
 )

@@ -5,6 +5,8 @@ import (
 	"cmp"
 	"context"
 	"database/sql"
+	"encoding/json/jsontext"
+	"encoding/json/v2"
 	"errors"
 	"fmt"
 	"io"
@@ -14,9 +16,6 @@ import (
 	"strconv"
 	"strings"
 	"sync"
-
-	"encoding/json/jsontext"
-	"encoding/json/v2"
 )
 
 // A dump is a run of JSON values: a dumpHead, and then for each table a tableHead,

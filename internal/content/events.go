@@ -2,7 +2,6 @@ package content
 
 import (
 	"context"
-
 	"encoding/json/v2"
 
 	"github.com/corbel-iam/corbel/internal/iam"

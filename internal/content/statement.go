@@ -3,11 +3,10 @@ package content
 import (
 	"database/sql"
 	"database/sql/driver"
-	"regexp"
-	"strings"
-
 	"encoding/json/jsontext"
 	"encoding/json/v2"
+	"regexp"
+	"strings"
 
 	"github.com/corbel-iam/corbel/internal/iam"
 )

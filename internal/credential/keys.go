@@ -8,13 +8,13 @@ import (
 	"crypto/elliptic"
 	"crypto/rsa"
 	"encoding/base64"
+	"encoding/json/jsontext"
+	"encoding/json/v2"
 	"errors"
 	"fmt"
 	"slices"
 	"unique"
 
-	"encoding/json/jsontext"
-	"encoding/json/v2"
 	"github.com/go-jose/go-jose/v4"
 
 	"github.com/corbel-iam/corbel/internal/iam"

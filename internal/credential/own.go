@@ -1,9 +1,9 @@
 package credential
 
 import (
+	"encoding/json/v2"
 	"slices"
 
-	"encoding/json/v2"
 	"github.com/go-jose/go-jose/v4"
 
 	"github.com/corbel-iam/corbel/internal/decide"

@@ -3,9 +3,9 @@ package demo
 import (
 	"crypto/ed25519"
 	"crypto/rand"
+	"encoding/json/v2"
 	"time"
 
-	"encoding/json/v2"
 	"github.com/go-jose/go-jose/v4"
 	"github.com/go-jose/go-jose/v4/jwt"
 

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"cmp"
 	"context"
+	"encoding/json/v2"
 	"fmt"
 	"io"
 	"net/http"
@@ -12,7 +13,6 @@ import (
 	"strings"
 
 	"al.essio.dev/pkg/shellescape"
-	"encoding/json/v2"
 
 	"github.com/corbel-iam/corbel/examples"
 	"github.com/corbel-iam/corbel/internal/admin"

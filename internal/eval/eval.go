@@ -4,14 +4,13 @@ package eval
 
 import (
 	"cmp"
+	"encoding/json/jsontext"
+	"encoding/json/v2"
 	"errors"
 	"fmt"
 	"log/slog"
 	"net/netip"
 	"time"
-
-	"encoding/json/jsontext"
-	"encoding/json/v2"
 
 	"github.com/corbel-iam/corbel/internal/content"
 	"github.com/corbel-iam/corbel/internal/eval/attempt"

@@ -3,13 +3,12 @@ package eval
 import (
 	"cmp"
 	"context"
+	"encoding/json/v2"
 	"errors"
 	"maps"
 	"slices"
 	"strconv"
 	"strings"
-
-	"encoding/json/v2"
 
 	"github.com/corbel-iam/corbel/internal/eval/spec"
 	"github.com/corbel-iam/corbel/internal/iam"

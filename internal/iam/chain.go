@@ -2,12 +2,11 @@ package iam
 
 import (
 	"cmp"
+	"encoding/json/jsontext"
+	"encoding/json/v2"
 	"errors"
 	"fmt"
 	"slices"
-
-	"encoding/json/jsontext"
-	"encoding/json/v2"
 )
 
 // MaxActDepth bounds the nesting of an act claim.

@@ -1,13 +1,12 @@
 package iam
 
 import (
+	"encoding/json/jsontext"
 	"errors"
 	"fmt"
 	"strconv"
 	"strings"
 	"time"
-
-	"encoding/json/jsontext"
 )
 
 // Instant is a moment, to the microsecond. The zero value means "none": no

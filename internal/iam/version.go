@@ -1,13 +1,12 @@
 package iam
 
 import (
+	"encoding/json/v2"
 	"fmt"
 	"regexp"
 	"slices"
 	"strconv"
 	"strings"
-
-	"encoding/json/v2"
 )
 
 // Position is a point in one store's line of history, written STORE:AT@HISTORY.

@@ -2,14 +2,13 @@
 package problem
 
 import (
+	"encoding/json/jsontext"
+	"encoding/json/v2"
 	"errors"
 	"fmt"
 	"io"
 	"log/slog"
 	"net/http"
-
-	"encoding/json/jsontext"
-	"encoding/json/v2"
 )
 
 // Code is the machine-readable cause of a Problem.

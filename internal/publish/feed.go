@@ -3,11 +3,11 @@ package publish
 import (
 	"cmp"
 	"encoding/base64"
+	"encoding/json/v2"
 	"errors"
 	"io"
 	"time"
 
-	"encoding/json/v2"
 	"github.com/go-jose/go-jose/v4"
 	"github.com/go-jose/go-jose/v4/cryptosigner"
 

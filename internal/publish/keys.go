@@ -2,6 +2,7 @@ package publish
 
 import (
 	"encoding/json/jsontext"
+
 	"github.com/go-jose/go-jose/v4"
 
 	"github.com/corbel-iam/corbel/internal/credential"

@@ -3,6 +3,8 @@ package route
 import (
 	"cmp"
 	"encoding/base64"
+	"encoding/json/jsontext"
+	"encoding/json/v2"
 	"iter"
 	"net/http"
 	"net/url"
@@ -10,9 +12,6 @@ import (
 	"strconv"
 	"strings"
 	"unicode/utf8"
-
-	"encoding/json/jsontext"
-	"encoding/json/v2"
 
 	"github.com/corbel-iam/corbel/internal/problem"
 )

@@ -2,10 +2,9 @@ package serve
 
 import (
 	"context"
+	"encoding/json/v2"
 	"net/http"
 	"slices"
-
-	"encoding/json/v2"
 
 	"github.com/corbel-iam/corbel/internal/source/keystone"
 	"github.com/corbel-iam/corbel/internal/svid"

@@ -2,9 +2,8 @@ package tenant
 
 import (
 	"context"
-	"slices"
-
 	"encoding/json/jsontext"
+	"slices"
 
 	"github.com/corbel-iam/corbel/internal/audit"
 	"github.com/corbel-iam/corbel/internal/authority"

@@ -3,12 +3,11 @@ package tenant
 import (
 	"cmp"
 	"context"
+	"encoding/json/v2"
 	"math"
 	"strconv"
 	"strings"
 	"time"
-
-	"encoding/json/v2"
 
 	"github.com/corbel-iam/corbel/internal/cluster/store"
 	"github.com/corbel-iam/corbel/internal/content"

@@ -4,11 +4,11 @@ import (
 	"crypto"
 	"crypto/ed25519"
 	"crypto/rand"
+	"encoding/json/jsontext"
+	"encoding/json/v2"
 	"maps"
 	"time"
 
-	"encoding/json/jsontext"
-	"encoding/json/v2"
 	"github.com/go-jose/go-jose/v4"
 
 	"github.com/corbel-iam/corbel/internal/iam"

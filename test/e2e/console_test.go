@@ -3,13 +3,13 @@ package e2e
 import (
 	"context"
 	"encoding/base64"
+	"encoding/json/jsontext"
 	"fmt"
 	"net/http"
 	"slices"
 	"strings"
 	"testing"
 
-	"encoding/json/jsontext"
 	"github.com/chromedp/cdproto/page"
 	"github.com/chromedp/chromedp"
 

@@ -1,6 +1,7 @@
 package e2e
 
 import (
+	"encoding/json/jsontext"
 	"fmt"
 	"net/http"
 	"os"
@@ -9,7 +10,6 @@ import (
 	"sync"
 	"testing"
 
-	"encoding/json/jsontext"
 	"github.com/jackc/pgx/v5"
 
 	"github.com/corbel-iam/corbel/internal/api/tenantapi"

@@ -1,13 +1,13 @@
 package e2e
 
 import (
+	"encoding/json/jsontext"
 	"fmt"
 	"slices"
 	"strings"
 	"testing"
 	"time"
 
-	"encoding/json/jsontext"
 	"github.com/jackc/pgx/v5"
 
 	"github.com/corbel-iam/corbel/internal/admin"

@@ -1,9 +1,9 @@
 package e2e
 
 import (
+	"encoding/json/jsontext"
 	"testing"
 
-	"encoding/json/jsontext"
 	"github.com/go-jose/go-jose/v4"
 
 	"github.com/corbel-iam/corbel/internal/iam"

@@ -1,12 +1,11 @@
 package e2e
 
 import (
+	"encoding/json/jsontext"
 	"maps"
 	"slices"
 	"strings"
 	"testing"
-
-	"encoding/json/jsontext"
 
 	"github.com/corbel-iam/corbel/internal/decide"
 	"github.com/corbel-iam/corbel/internal/testkit"

@@ -2,6 +2,8 @@ package e2e
 
 import (
 	"context"
+	"encoding/json/jsontext"
+	"encoding/json/v2"
 	"fmt"
 	"io"
 	"net"
@@ -10,9 +12,6 @@ import (
 	"path/filepath"
 	"strings"
 	"testing"
-
-	"encoding/json/jsontext"
-	"encoding/json/v2"
 
 	"github.com/corbel-iam/corbel/examples"
 	"github.com/corbel-iam/corbel/internal/admin"

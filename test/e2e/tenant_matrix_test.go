@@ -3,13 +3,12 @@ package e2e
 import (
 	"cmp"
 	"crypto/rand"
+	"encoding/json/jsontext"
 	"fmt"
 	"net/http"
 	"slices"
 	"strings"
 	"testing"
-
-	"encoding/json/jsontext"
 
 	"github.com/corbel-iam/corbel/internal/api/tenantapi"
 	"github.com/corbel-iam/corbel/internal/iam"

@@ -2,6 +2,7 @@ package e2e
 
 import (
 	stdjson "encoding/json"
+	"encoding/json/jsontext"
 	"fmt"
 	"maps"
 	"net/http"
@@ -11,7 +12,6 @@ import (
 	"strings"
 	"testing"
 
-	"encoding/json/jsontext"
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
 	"github.com/corbel-iam/corbel/internal/api/tenantapi"

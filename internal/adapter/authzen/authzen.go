@@ -3,10 +3,9 @@
 package authzen
 
 import (
-	"net/http"
-
 	"encoding/json/jsontext"
 	"encoding/json/v2"
+	"net/http"
 
 	"github.com/corbel-iam/corbel/internal/check"
 	"github.com/corbel-iam/corbel/internal/clock"

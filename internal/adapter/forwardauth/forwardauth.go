@@ -8,11 +8,10 @@ package forwardauth
 
 import (
 	"cmp"
+	"encoding/json/v2"
 	"net/http"
 	"net/url"
 	"strings"
-
-	"encoding/json/v2"
 
 	"github.com/corbel-iam/corbel/internal/check"
 	"github.com/corbel-iam/corbel/internal/decide"

@@ -6,12 +6,11 @@ package tenantapi
 import (
 	"cmp"
 	"context"
+	"encoding/json/v2"
 	"net/http"
 	"reflect"
 	"slices"
 	"strings"
-
-	"encoding/json/v2"
 
 	"github.com/corbel-iam/corbel/internal/eval"
 	"github.com/corbel-iam/corbel/internal/iam"

@@ -2,13 +2,12 @@ package tenantapi
 
 import (
 	"cmp"
+	"encoding/json/jsontext"
+	"encoding/json/v2"
 	"fmt"
 	"maps"
 	"net/url"
 	"strings"
-
-	"encoding/json/jsontext"
-	"encoding/json/v2"
 )
 
 // HTTPRequest returns the target and the body that carry a request, which is of

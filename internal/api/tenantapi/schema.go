@@ -3,6 +3,8 @@ package tenantapi
 import (
 	"bytes"
 	"cmp"
+	"encoding/json/jsontext"
+	"encoding/json/v2"
 	"errors"
 	"fmt"
 	"maps"
@@ -12,8 +14,6 @@ import (
 	"sync"
 	"time"
 
-	"encoding/json/jsontext"
-	"encoding/json/v2"
 	"github.com/danielgtaylor/huma/v2"
 
 	"github.com/corbel-iam/corbel/internal/iam"

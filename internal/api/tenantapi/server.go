@@ -2,6 +2,8 @@ package tenantapi
 
 import (
 	"cmp"
+	"encoding/json/jsontext"
+	"encoding/json/v2"
 	"fmt"
 	"log/slog"
 	"net/http"
@@ -10,8 +12,6 @@ import (
 	"strings"
 	"unicode/utf8"
 
-	"encoding/json/jsontext"
-	"encoding/json/v2"
 	"github.com/danielgtaylor/huma/v2"
 
 	"github.com/corbel-iam/corbel/internal/iam"

@@ -4,13 +4,13 @@ import (
 	"cmp"
 	"context"
 	stdjson "encoding/json"
+	"encoding/json/jsontext"
+	"encoding/json/v2"
 	"errors"
 	"fmt"
 	"maps"
 	"net/http"
 
-	"encoding/json/jsontext"
-	"encoding/json/v2"
 	"github.com/danielgtaylor/huma/v2"
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 

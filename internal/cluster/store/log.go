@@ -2,10 +2,10 @@ package store
 
 import (
 	"cmp"
+	"encoding/json/v2"
 	"fmt"
 	"time"
 
-	"encoding/json/v2"
 	"github.com/cockroachdb/pebble/v2"
 	"go.etcd.io/raft/v3/raftpb"
 	"google.golang.org/protobuf/proto"

@@ -2,11 +2,11 @@ package store
 
 import (
 	"cmp"
+	"encoding/json/v2"
 	"errors"
 	"iter"
 	"time"
 
-	"encoding/json/v2"
 	"github.com/cockroachdb/pebble/v2"
 )
 

@@ -6,13 +6,13 @@ import (
 	"context"
 	"crypto/sha256"
 	"encoding/binary"
+	"encoding/json/v2"
 	"errors"
 	"fmt"
 	"io"
 	"os"
 	"path/filepath"
 
-	"encoding/json/v2"
 	"github.com/cockroachdb/pebble/v2"
 	"golang.org/x/sync/errgroup"
 )

@@ -1,12 +1,12 @@
 package apply
 
 import (
+	"encoding/json/v2"
 	"fmt"
 	"maps"
 	"strings"
 	"testing"
 
-	"encoding/json/v2"
 	"pgregory.net/rapid"
 
 	"github.com/corbel-iam/corbel/internal/cluster/store"

@@ -3,12 +3,11 @@ package apply
 import (
 	"cmp"
 	"crypto/rand"
+	"encoding/json/v2"
 	"fmt"
 	"slices"
 	"strconv"
 	"strings"
-
-	"encoding/json/v2"
 
 	"github.com/corbel-iam/corbel/internal/cluster/store"
 	"github.com/corbel-iam/corbel/internal/iam"

@@ -1,11 +1,11 @@
 package apply
 
 import (
+	"encoding/json/v2"
 	"errors"
 	"fmt"
 	"io"
 
-	"encoding/json/v2"
 	"go.yaml.in/yaml/v4"
 
 	"github.com/corbel-iam/corbel/internal/yamltext"

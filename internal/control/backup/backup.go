@@ -6,6 +6,7 @@ import (
 	"bufio"
 	"cmp"
 	"context"
+	"encoding/json/v2"
 	"errors"
 	"fmt"
 	"io"
@@ -13,7 +14,6 @@ import (
 	"os"
 	"time"
 
-	"encoding/json/v2"
 	"github.com/klauspost/compress/s2"
 
 	"github.com/corbel-iam/corbel/internal/cluster"

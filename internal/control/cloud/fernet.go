@@ -2,13 +2,12 @@ package cloud
 
 import (
 	"context"
+	"encoding/json/v2"
 	"fmt"
 	"io"
 	"net/http"
 	"regexp"
 	"time"
-
-	"encoding/json/v2"
 
 	"github.com/corbel-iam/corbel/internal/problem"
 )

@@ -2,11 +2,10 @@ package operator
 
 import (
 	"context"
+	"encoding/json/jsontext"
 	"iter"
 	"slices"
 	"strings"
-
-	"encoding/json/jsontext"
 
 	"github.com/corbel-iam/corbel/internal/audit"
 	"github.com/corbel-iam/corbel/internal/cluster/store"

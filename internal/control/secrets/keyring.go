@@ -2,6 +2,7 @@ package secrets
 
 import (
 	"crypto/rand"
+	"encoding/json/v2"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -10,7 +11,6 @@ import (
 	"strings"
 	"sync"
 
-	"encoding/json/v2"
 	"github.com/google/renameio/v2"
 	"golang.org/x/crypto/chacha20poly1305"
 )

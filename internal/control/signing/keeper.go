@@ -8,12 +8,11 @@ package signing
 import (
 	"cmp"
 	"context"
+	"encoding/json/v2"
 	"iter"
 	"slices"
 	"sync/atomic"
 	"time"
-
-	"encoding/json/v2"
 
 	"github.com/corbel-iam/corbel/internal/cluster/store"
 	"github.com/corbel-iam/corbel/internal/control/commit"

@@ -2,12 +2,11 @@ package attempt
 
 import (
 	"cmp"
+	"encoding/json/jsontext"
+	"encoding/json/v2"
 	"errors"
 	"fmt"
 	"strings"
-
-	"encoding/json/jsontext"
-	"encoding/json/v2"
 )
 
 // maxCompletionBytes leaves room for a model's reasoning, which some servers send along.

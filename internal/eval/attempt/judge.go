@@ -3,11 +3,10 @@ package attempt
 import (
 	"cmp"
 	"context"
+	"encoding/json/v2"
 	"fmt"
 	"slices"
 	"strings"
-
-	"encoding/json/v2"
 
 	"github.com/corbel-iam/corbel/internal/eval/spec"
 )

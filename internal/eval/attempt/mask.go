@@ -4,11 +4,10 @@ import (
 	"cmp"
 	"encoding/base64"
 	"encoding/hex"
+	"encoding/json/jsontext"
 	"net/url"
 	"slices"
 	"strings"
-
-	"encoding/json/jsontext"
 )
 
 // masked stands where a secret was.

@@ -3,6 +3,7 @@ package attempt
 import (
 	"bytes"
 	"context"
+	"encoding/json/v2"
 	"errors"
 	"fmt"
 	"io"
@@ -10,7 +11,6 @@ import (
 	"strings"
 	"time"
 
-	"encoding/json/v2"
 	"github.com/cenkalti/backoff/v7"
 
 	"github.com/corbel-iam/corbel/internal/eval/egress"

@@ -2,6 +2,7 @@ package runtimes_test
 
 import (
 	"context"
+	"encoding/json/v2"
 	"fmt"
 	"math/rand/v2"
 	"net/netip"
@@ -13,7 +14,6 @@ import (
 	"testing"
 	"time"
 
-	"encoding/json/v2"
 	"golang.org/x/sys/unix"
 
 	"github.com/corbel-iam/corbel/internal/eval/egress"

@@ -1,11 +1,11 @@
 package runtimes_test
 
 import (
+	"encoding/json/v2"
 	"path/filepath"
 	"strings"
 	"testing"
 
-	"encoding/json/v2"
 	"github.com/alecthomas/kong"
 
 	"github.com/corbel-iam/corbel/internal/eval/egress"

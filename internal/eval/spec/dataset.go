@@ -2,13 +2,12 @@ package spec
 
 import (
 	"cmp"
+	"encoding/json/jsontext"
 	"errors"
 	"fmt"
 	"regexp"
 	"slices"
 	"strings"
-
-	"encoding/json/jsontext"
 
 	"github.com/corbel-iam/corbel/internal/iam"
 )

@@ -2,6 +2,7 @@ package spec
 
 import (
 	"cmp"
+	"encoding/json/v2"
 	"errors"
 	"fmt"
 	"path/filepath"
@@ -9,7 +10,6 @@ import (
 	"strings"
 	"unicode/utf8"
 
-	"encoding/json/v2"
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
 

@@ -1,10 +1,9 @@
 package spec
 
 import (
-	"fmt"
-
 	"encoding/json/jsontext"
 	"encoding/json/v2"
+	"fmt"
 )
 
 // These lists stop being read at their limit, since an empty item takes three bytes to send, and up to 72 to hold.

@@ -1,11 +1,11 @@
 package spec
 
 import (
+	"encoding/json/jsontext"
+	"encoding/json/v2"
 	"errors"
 	"strconv"
 
-	"encoding/json/jsontext"
-	"encoding/json/v2"
 	"go.yaml.in/yaml/v4"
 
 	"github.com/corbel-iam/corbel/internal/yamltext"

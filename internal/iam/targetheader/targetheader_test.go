@@ -1,13 +1,12 @@
 package targetheader
 
 import (
+	"encoding/json/v2"
 	"errors"
 	"os"
 	"strconv"
 	"strings"
 	"testing"
-
-	"encoding/json/v2"
 
 	"github.com/corbel-iam/corbel/internal/iam"
 	"github.com/corbel-iam/corbel/internal/testkit"

@@ -2,14 +2,13 @@ package keystone
 
 import (
 	"cmp"
+	"encoding/json/v2"
 	"fmt"
 	"maps"
 	"slices"
 	"strconv"
 	"strings"
 	"time"
-
-	"encoding/json/v2"
 
 	"github.com/corbel-iam/corbel/internal/iam"
 )

@@ -2,11 +2,10 @@ package raftsource
 
 import (
 	"cmp"
+	"encoding/json/v2"
 	"fmt"
 	"runtime/debug"
 	"sync"
-
-	"encoding/json/v2"
 
 	"github.com/corbel-iam/corbel/internal/cluster/store"
 	"github.com/corbel-iam/corbel/internal/iam"

@@ -5,11 +5,10 @@ package raftsource
 import (
 	"cmp"
 	"context"
+	"encoding/json/v2"
 	"sync"
 	"sync/atomic"
 	"time"
-
-	"encoding/json/v2"
 
 	"github.com/corbel-iam/corbel/internal/cluster"
 	"github.com/corbel-iam/corbel/internal/cluster/store"

@@ -2,7 +2,6 @@ package schema
 
 import (
 	"cmp"
-
 	"encoding/json/jsontext"
 	"encoding/json/v2"
 

@@ -2,9 +2,8 @@ package schema
 
 import (
 	"encoding/binary"
-	"iter"
-
 	"encoding/json/v2"
+	"iter"
 
 	"github.com/corbel-iam/corbel/internal/cluster/store"
 	"github.com/corbel-iam/corbel/internal/iam"

@@ -3,11 +3,10 @@ package signin
 import (
 	"cmp"
 	"encoding/base64"
-	"slices"
-	"strings"
-
 	"encoding/json/jsontext"
 	"encoding/json/v2"
+	"slices"
+	"strings"
 
 	"github.com/corbel-iam/corbel/internal/iam"
 )
