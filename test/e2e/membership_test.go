@@ -157,7 +157,9 @@ func TestAReplicaIsForgottenWhileLeadersChange(t *testing.T) {
 	b.start()
 	b.awaitReady()
 	a.addReplica("stays")
-	a.addReplica("goes").stop()
+	goes := a.addReplica("goes")
+	a.awaitRoles("leader", "voter", "replica", "replica")
+	goes.stop()
 	testkit.Eventually(t, "one replica is left", func() bool {
 		var left []string
 		for _, node := range a.report().Nodes {
