@@ -103,6 +103,9 @@ func Open(ctx context.Context, kind datadir.Kind, options Options, log *slog.Log
 			err = errors.Join(err, s.Close())
 		}
 	}()
+	if err := limitMemory(); err != nil {
+		return nil, err
+	}
 	release, err := s.Data.Claim(kind)
 	if err != nil {
 		return nil, err

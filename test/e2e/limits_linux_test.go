@@ -14,9 +14,12 @@ import (
 	"github.com/prometheus/procfs"
 	"golang.org/x/sys/unix"
 
+	"github.com/corbel-iam/corbel/examples"
 	"github.com/corbel-iam/corbel/internal/api"
 	"github.com/corbel-iam/corbel/internal/check"
+	"github.com/corbel-iam/corbel/internal/problem"
 	"github.com/corbel-iam/corbel/internal/testkit"
+	"github.com/corbel-iam/corbel/internal/testkit/postgres"
 )
 
 var costlyLimits = flag.Bool("limits.costly", false, "also try the limits that take long or much memory, each on a server of its own")
@@ -100,7 +103,7 @@ func TestEachStatedLimit(t *testing.T) {
 // These limits cut a list short, and refuse nothing.
 func TestWhatIsListedIsBounded(t *testing.T) {
 	t.Parallel()
-	s, issuer := example(t)
+	s, issuer := example(t, "--internal-token", internalToken)
 	ops := s.as("/corbel/operator/ops")
 	dryRun := ops.ok(post, api.ApplyPath+"?dry_run", counted(`{"kind":"domain","id":"listed%d"}`, "\n", 10_001)).body
 	contains(t, dryRun, `"created":10001`)
@@ -112,4 +115,45 @@ func TestWhatIsListedIsBounded(t *testing.T) {
 	explained := s.as("/helpdesk").ok(post, check.InspectPath, plus(question(issuer.Token(sub("many")), "project:web", list), "explain", "true")).body
 	contains(t, explained, `"more_grants":1`)
 	same(t, "the grants of an explanation", strings.Count(explained, `"user:many"`), 16)
+
+	v := s.tenantKey("initech")
+	v.registers("harnesses", "echo", echoes)
+	for size, cut := range map[int]bool{32 << 10: false, 32<<10 + 1: true, mebibyte: true} {
+		dataset := fmt.Sprint("d", size)
+		v.registers("datasets", dataset, `"cases":[{"id":"a","task":"`+filler(size)+`"}]`)
+		results := v.ok("GET /scorecards/"+v.scores("echo", dataset).ID+"/cases", "").body
+		contains(t, results, `"task":"`+filler(4<<10)+`"`, `"output":"`+filler(32<<10)+`"`)
+		same(t, "whether the output is marked as cut", strings.Contains(results, `"truncated":true`), cut)
+	}
+}
+
+func TestAWriteThatMemoryCannotHoldIsRefused(t *testing.T) {
+	t.Parallel()
+	s := newServer(t, "env", "GOMEMLIMIT=200MiB", "corbel", "serve")
+	s.start()
+	s.apply(string(examples.Cloud))
+	ops, record := s.as("/corbel/operator/ops"), `{"kind":"user","id":"u%07d","domain_id":"acme","name":"%[1]d`+filler(2000)+`"}`
+	before, large := s.run("", "export"), users(record, 80*mebibyte)
+	contains(t, ops.refused(post, api.ApplyPath, large, 413, problem.TooLarge).Detail, "200 MiB of memory", "split it")
+	ops.refused(post, api.ApplyPath+"?dry_run", large, 413, problem.TooLarge)
+	same(t, "the records", s.run("", "export"), before)
+	ops.ok(post, api.ApplyPath, users(record, 2*mebibyte))
+}
+
+func TestAnImportOfManyPairsVerifiesASample(t *testing.T) {
+	if !*costlyLimits {
+		t.Skip("give -limits.costly")
+	}
+	t.Parallel()
+	url, l := postgres.Start(t).URL("postgres"), capped(t)
+	postgres.Exec(t, url, smallCloud()+`INSERT INTO project VALUES ('wide', 'wide', '<<keystone.domain.root>>', NULL, true, true);
+		INSERT INTO project SELECT 'wide' || n, n, 'wide', 'wide', true, false FROM generate_series(1, 499) n`)
+	for _, c := range []struct{ from, to, answers int }{{1, 400, 400 * 500}, {401, 401, 401 * 8}} {
+		postgres.Exec(t, url, fmt.Sprintf(`INSERT INTO "user" (id, domain_id, enabled) SELECT n, 'wide', true FROM generate_series(%d, %d) n`, c.from, c.to))
+		mib, seconds := l.spends(func() {
+			_, said, _ := corbel(t, "", "import", "keystone", "--data", l.dir, "--from", url, "--domain", "wide")
+			contains(t, said, fmt.Sprint(c.answers, " answers agree"))
+		})
+		t.Logf("%d users: %d MiB, %.2f s", c.to, mib, seconds)
+	}
 }

@@ -58,6 +58,12 @@ type Batch struct {
 	full     []*chunk
 	decoding sync.WaitGroup
 
+	// records and reserved count the full chunks. Once those do not fit in memory,
+	// tooLarge is set, and they are let go.
+	records  int
+	reserved uint64
+	tooLarge error
+
 	// items is every record, in order of key, once the batch is sealed.
 	items []item
 }
@@ -99,15 +105,15 @@ func (b *Batch) Has(kind iam.Kind) bool {
 }
 
 // Bulk reports that the batch is too large to be planned beside other writes.
-func (b *Batch) Bulk() bool { return len(b.full) > 0 }
+func (b *Batch) Bulk() bool { return b.records > 0 }
 
 // Add adds a record that did not come from a file. Any fault is reported by Plan.
 func (b *Batch) Add(c iam.Change) { b.addTo(b.open, c, origin{line: 1}) }
 
 // seal orders the items by key, and leaves one for each. Nothing can be added after it.
 func (b *Batch) seal() error {
-	if b.open == nil {
-		return nil
+	if b.open == nil || b.tooLarge != nil {
+		return b.tooLarge
 	}
 	b.decode(b.open)
 	b.decoding.Wait()

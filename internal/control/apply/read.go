@@ -67,7 +67,7 @@ var errRecordTooLarge = fmt.Errorf("a record is over the limit of %d bytes", Max
 func (b *Batch) readJSON(r io.Reader, file int32) {
 	lines := &lineCounter{Reader: r, line: 1}
 	dec := jsontext.NewDecoder(lines, jsontext.AllowDuplicateNames(true)) // each record is checked again, strictly
-	for {
+	for b.tooLarge == nil {
 		var err error
 		if kind := dec.PeekKind(); kind == '[' && dec.StackDepth() == 0 || kind == ']' {
 			_, err = dec.ReadToken()
