@@ -60,7 +60,7 @@ func (s Guard) permit(g Graph, present source.State, by svid.Peer, op iam.Patter
 	if refusal != nil {
 		return refusal
 	}
-	subject := decide.Subject{Chain: iam.Chain{Sub: user}}
+	subject := decide.Subject{Sub: user}
 	if user != iam.Operator {
 		// Each store bounds its own reads.
 		if err := s.Vouch(context.Background(), present, subject); errors.Is(err, ErrEnded) {

@@ -32,7 +32,7 @@ func (c *tokenCommand) Run(ctx context.Context, out io.Writer) error {
 	if err != nil {
 		return err
 	}
-	request := token.MintRequest{Options: token.Options{Services: c.For, ChainAssertion: c.ChainAssertion, ExpiresIn: token.Lifetime(c.TTL / time.Second)}}
+	request := token.MintRequest{Services: c.For, ChainAssertion: c.ChainAssertion, ExpiresIn: token.Lifetime(c.TTL / time.Second)}
 	if request.Sub, _, err = client.ResolveUser(ctx, c.User); err != nil {
 		return err
 	}

@@ -19,7 +19,7 @@ func (c *Console) addKeys() {
 			_, err = call(v, tenantapi.RevokeKey, tenant.Ref{ID: revoke})
 			return v.finish(err, v.In("keys"), "revoked")
 		case rotate != "":
-			made, err = call(v, tenantapi.RotateKey, tenant.Rotation{Ref: tenant.Ref{ID: rotate}})
+			made, err = call(v, tenantapi.RotateKey, tenant.Rotation{ID: rotate})
 		default:
 			made, err = createKey(v)
 		}
@@ -33,7 +33,7 @@ func createKey(v *visit) (tenant.IssuedKey, error) {
 	if err != nil {
 		return tenant.IssuedKey{}, err
 	}
-	request := tenant.NewKey{Kind: v.Field("kind"), KeyTerms: tenant.KeyTerms{Label: v.Field("label"), Expiry: tenant.Expiry{ExpiresInHours: 24 * float64(days)}}}
+	request := tenant.NewKey{Kind: v.Field("kind"), Label: v.Field("label"), ExpiresInHours: 24 * float64(days)}
 	named := v.words("scope")
 	if v.Field("scope") == "patterns" {
 		// No patterns must not come to mean no limits.

@@ -136,8 +136,8 @@ func (c *Console) addUpload() {
 		}
 		named, field := spec.HeadOfFile(name), func(name string) string { return strings.TrimSpace(v.Field(name)) }
 		upload := eval.Upload{
-			Head: spec.Head{ID: cmp.Or(field("id"), named.ID), Version: cmp.Or(field("version"), named.Version)}, Data: data, DryRun: true,
-			Options: casefile.Options{Encoding: field("encoding"), Columns: casefile.Columns{ID: field("id-column"), Task: field("task-column"), Expected: field("expected-column")}},
+			ID: cmp.Or(field("id"), named.ID), Version: cmp.Or(field("version"), named.Version), Data: data, DryRun: true,
+			Encoding: field("encoding"), Columns: casefile.Columns{ID: field("id-column"), Task: field("task-column"), Expected: field("expected-column")},
 		}
 		if grader := field("grader"); grader != "" {
 			upload.Grader = &spec.Grader{Kind: grader}

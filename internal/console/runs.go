@@ -76,7 +76,7 @@ func loadChoices(v *visit, starts *tenantapi.Operation) (choices, error) {
 	err := v.require(starts)
 	load := func(name, none string, list tenantapi.Op[eval.EntryQuery, route.Listing[eval.Entry]]) choice {
 		c := choice{Name: name, Label: capital(name), None: none, Chosen: v.Field(name)}
-		entries, failed := call(v, list, eval.EntryQuery{Paging: route.Paging{Limit: offeredIDs}})
+		entries, failed := call(v, list, eval.EntryQuery{Limit: offeredIDs})
 		err = cmp.Or(err, failed)
 		// The workspace's own come first.
 		slices.SortStableFunc(entries.Items, func(x, y eval.Entry) int {

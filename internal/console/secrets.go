@@ -29,8 +29,8 @@ func (c *Console) addSecrets() {
 			return v.finish(err, v.In("secrets"), "deleted")
 		}
 		_, err := call(v, tenantapi.PutSecret, eval.SecretChange{
-			SecretRef: eval.SecretRef{Name: strings.TrimSpace(v.Field("name"))}, Value: v.Field("value"),
-			Binding: eval.Binding{Hosts: v.words("hosts"), Harnesses: v.words("harnesses")},
+			Name: strings.TrimSpace(v.Field("name")), Value: v.Field("value"),
+			Hosts: v.words("hosts"), Harnesses: v.words("harnesses"),
 		})
 		return v.finish(err, v.In("secrets"), "saved")
 	})

@@ -8,7 +8,6 @@ import (
 	"github.com/corbel-iam/corbel/internal/api/tenantapi"
 	"github.com/corbel-iam/corbel/internal/eval"
 	"github.com/corbel-iam/corbel/internal/eval/spec"
-	"github.com/corbel-iam/corbel/internal/route"
 )
 
 // trend is a harness's pass rate on one dataset, by its version.
@@ -33,7 +32,7 @@ const trendScorecards, trendBars = 100, 8
 // loadTrend returns the trend that a scorecard is part of.
 func loadTrend(v *visit, of eval.Scorecard) (*trend, error) {
 	like, err := call(v, tenantapi.ListScorecards, eval.ScorecardQuery{
-		Dataset: of.Dataset.ID, Query: eval.Query{Harness: of.Harness.ID, Paging: route.Paging{Limit: trendScorecards}},
+		Dataset: of.Dataset.ID, Harness: of.Harness.ID, Limit: trendScorecards,
 	})
 	t := &trend{Harness: of.Harness.ID, Dataset: of.Dataset.ID + "@" + of.Dataset.Version}
 	byVersion := make(map[string]eval.Scorecard)

@@ -59,7 +59,7 @@ func loadOverview(v *visit) (o overview, err error) {
 	if o.Usage, err = call(v, tenantapi.GetUsage, route.None{}); err != nil {
 		return o, err
 	}
-	recent, err := call(v, tenantapi.ListScorecards, eval.ScorecardQuery{Query: eval.Query{Paging: route.Paging{Limit: 6}}})
+	recent, err := call(v, tenantapi.ListScorecards, eval.ScorecardQuery{Limit: 6})
 	if o.Scorecards = recent.Items; len(recent.Items) > 0 {
 		o.Trend, err = loadTrend(v, recent.Items[0])
 	}

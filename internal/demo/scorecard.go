@@ -31,7 +31,7 @@ func (t *tour) showScorecard(ctx context.Context) (apiKey string) {
 	for _, harness := range []string{"echo", "uppercase"} {
 		var card eval.Scorecard
 		if t.err == nil {
-			request := eval.ScorecardRequest{Dataset: spec.ParseRef("shout"), Means: eval.Means{Harness: spec.ParseRef(harness)}}
+			request := eval.ScorecardRequest{Dataset: spec.ParseRef("shout"), Harness: spec.ParseRef(harness)}
 			card, t.err = admin.Perform(ctx, client, tenantapi.RunScorecard, request)
 		}
 		if t.err == nil {

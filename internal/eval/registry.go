@@ -107,7 +107,7 @@ func (r Registry[S]) Register(ctx context.Context, s *Service, by *tenant.Princi
 		return Registered{}, err
 	}
 	o := s.ownerOf(by)
-	done := Registered{Pin: spec.Pin{ID: p.ID, Version: p.Version, Owner: o.name, Digest: p.digest}}
+	done := Registered{ID: p.ID, Version: p.Version, Owner: o.name, Digest: p.digest}
 	err = o.Atomically(ctx, func(t content.Tenant) error {
 		added, err := t.Exec(ctx, insertSpec, r.Kind, p.ID, p.Version, p.digest, p.count, content.Time(iam.Now()), p.body)
 		if done.Created = added > 0; err != nil {

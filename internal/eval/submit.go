@@ -58,10 +58,9 @@ func workOf(ctx context.Context, t content.Tenant, o Order) (*work, error) {
 	judge, judgeErr := Judges.pinned(ctx, t, o.Judge)
 	judgeHarness, judgeHarnessErr := Harnesses.pinned(ctx, t, o.JudgeHarness)
 	runtime, runtimeErr := Runtimes.pinned(ctx, t, o.Runtime)
-	w := &work{dataset: dataset, Plan: attempt.Plan{
+	w := &work{dataset: dataset,
 		Harness: harness.value, Runtime: runtime.value.Spec, JudgeHarness: judgeHarness.value,
-		Grader: dataset.value.Grader, Timeout: time.Duration(o.TimeoutSeconds) * time.Second,
-	}}
+		Grader: dataset.value.Grader, Timeout: time.Duration(o.TimeoutSeconds) * time.Second}
 	if w.Runtime.Kind = cmp.Or(w.Runtime.Kind, runtimes.Local); o.Judge != nil {
 		w.Judge = &judge.value
 	}
@@ -82,7 +81,7 @@ func (s *Service) submit(ctx context.Context, by *tenant.Principal, kind string,
 	if err != nil {
 		return nil, err
 	}
-	r := &record{Progress: Progress{ID: secrets.NewID(), Status: Queued, Order: order}, kind: kind, summary: Summary{Total: cases}}
+	r := &record{ID: secrets.NewID(), Status: Queued, Order: order, kind: kind, summary: Summary{Total: cases}}
 	var opened []content.Lane
 	err = t.Exclusively(ctx, func(t content.Tenant) error {
 		usage, err := s.usage(ctx, t)

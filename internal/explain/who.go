@@ -35,7 +35,7 @@ func (s Search) Who(target iam.Target) (Page, error) {
 		c := heads[0].run[0]
 		found := Found{UserID: c.id, Target: target}
 		if c.promising {
-			e.Begin(s.Walk, decide.Subject{Chain: iam.Chain{Sub: c.id}}, s.Range, s.Now)
+			e.Begin(s.Walk, decide.Subject{Sub: c.id}, s.Range, s.Now)
 			found.Decision = e.Decide(e.Locate(target)[0], s.Operation)
 		}
 		if !page.offer(c.id, found) {

@@ -149,7 +149,7 @@ func (v *verifier) compare(ctx context.Context, server *admin.Client, n int, fou
 		if err != nil {
 			return err
 		}
-		e.Begin(v.graph, decide.Subject{Chain: iam.Chain{Sub: user}}, nil, iam.Now())
+		e.Begin(v.graph, decide.Subject{Sub: user}, nil, iam.Now())
 		for i, at := range e.Locate(run...) {
 			before, after := e.Roles(at), reply.Checks[i].Roles
 			lost := slices.ContainsFunc(before, func(role string) bool { return !slices.Contains(after, role) })

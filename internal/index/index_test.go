@@ -22,7 +22,7 @@ var (
 )
 
 func allowed(e *decide.Evaluator, g *Graph, user string, target iam.Target) bool {
-	e.Begin(g, decide.Subject{Chain: iam.Chain{Sub: user}}, nil, 1)
+	e.Begin(g, decide.Subject{Sub: user}, nil, 1)
 	return e.Decide(e.Locate(target)[0], operation).Allowed()
 }
 

@@ -77,7 +77,7 @@ func (q inquiry) who() {
 		func(s explain.Search) (explain.Page, error) { return s.Who(target) }, func(f explain.Found) string { return f.UserID })
 	var want []string
 	for _, user := range all[*iam.User](q.model) {
-		if q.model.inside(target, bounds) && q.check(decide.Subject{Chain: iam.Chain{Sub: user.ID}}, target, operation).Allowed() {
+		if q.model.inside(target, bounds) && q.check(decide.Subject{Sub: user.ID}, target, operation).Allowed() {
 			want = append(want, user.ID)
 		}
 	}

@@ -116,7 +116,7 @@ func (g generator) write(s state) (changes []iam.Change) {
 }
 
 func (g generator) subject(s state) decide.Subject {
-	subject := decide.Subject{Chain: iam.Chain{Sub: g.id()}}
+	subject := decide.Subject{Sub: g.id()}
 	if g.oneIn(20) {
 		subject.Sub = iam.Operator
 	}

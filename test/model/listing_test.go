@@ -57,7 +57,7 @@ func TestAListingFindsItsCandidatesOnce(t *testing.T) {
 			return s.Who(iam.Target{Kind: iam.ProjectTarget, ID: "p0"})
 		}, size},
 		"where": {func(s explain.Search) (explain.Page, error) {
-			return s.Where(decide.Subject{Chain: iam.Chain{Sub: "u0"}})
+			return s.Where(decide.Subject{Sub: "u0"})
 		}, 2},
 	} {
 		looks, found, version := 0, 0, ""

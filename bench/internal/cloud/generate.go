@@ -53,8 +53,8 @@ type generator struct {
 
 // Generate returns the one cloud that has this shape and seed.
 func Generate(shape Shape, seed uint64) *Cloud {
-	g := generator{shape: shape, rng: rand.New(rand.NewPCG(seed, 0)), numbers: map[*Target]int{}}
-	g.System = &Target{Kind: System, ID: "all"}
+	g := generator{shape: shape, rng: rand.New(rand.NewPCG(seed, 0)), numbers: map[*Target]int{},
+		System: &Target{Kind: System, ID: "all"}}
 	for range shape.Domains {
 		g.addDomain()
 	}

@@ -76,7 +76,7 @@ func (r *run) planGoClient(ctx context.Context, corbel *system.Corbel) error {
 func (r *run) planExchanges(ctx context.Context, corbel *system.Corbel) error {
 	questions := r.questions(r.base, 1)
 	workload, err := corbel.PrepareExchanges(ctx, questions)
-	r.trials = append(r.trials, &trial{Series: report.Series{System: report.Corbel, Scenario: report.Exchange, Conns: r.Conns}, workload: workload, profiler: corbel})
+	r.trials = append(r.trials, &trial{System: report.Corbel, Scenario: report.Exchange, Conns: r.Conns, workload: workload, profiler: corbel})
 	r.vary(report.Exchange, report.ExchangeNew).substitute = func(d time.Duration) (*load.Workload, error) {
 		return corbel.PrepareNewExchanges(questions, int(d.Seconds()*newTokensPerSecond))
 	}

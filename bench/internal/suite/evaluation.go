@@ -35,7 +35,7 @@ func (r *run) setUpListings(ctx context.Context) error {
 		if err != nil {
 			return fmt.Errorf("%s: %w", l.label, err)
 		}
-		r.trials = append(r.trials, &trial{Series: report.Series{System: l.label, Scenario: report.ListRuns, Conns: 1}, workload: workload, profiler: server})
+		r.trials = append(r.trials, &trial{System: l.label, Scenario: report.ListRuns, Conns: 1, workload: workload, profiler: server})
 	}
 	return nil
 }

@@ -82,7 +82,7 @@ func (r *run) plan(ctx context.Context, e entrant, data *dataset, scenarios []re
 			}
 			workloads[size] = workload
 		}
-		t := &trial{Series: report.Series{System: e.name, Scenario: scenario, Conns: r.conns(scenario)}, workload: workloads[size], prime: e.cached}
+		t := &trial{System: e.name, Scenario: scenario, Conns: r.conns(scenario), workload: workloads[size], prime: e.cached}
 		t.profiler, _ = e.system.(profiler)
 		r.trials = append(r.trials, t)
 	}

@@ -37,8 +37,8 @@ func (r *run) setUpTenants(ctx context.Context) error {
 			return fmt.Errorf("%s: %w", t.label, err)
 		}
 		r.trials = append(r.trials,
-			&trial{Series: report.Series{System: t.label, Scenario: report.MeByKey, Conns: r.Conns}, workload: tenants.ByKey, profiler: tenants},
-			&trial{Series: report.Series{System: t.label, Scenario: report.MeByToken, Conns: r.Conns}, workload: tenants.ByToken, profiler: tenants})
+			&trial{System: t.label, Scenario: report.MeByKey, Conns: r.Conns, workload: tenants.ByKey, profiler: tenants},
+			&trial{System: t.label, Scenario: report.MeByToken, Conns: r.Conns, workload: tenants.ByToken, profiler: tenants})
 	}
 	return nil
 }

@@ -28,7 +28,7 @@ func (d digester) add(key, value string) {
 func (d digester) sum() [16]byte { return [16]byte(d.hash.Sum(nil)) }
 
 func pointCondition(key, value string, found bool) Condition {
-	c := Condition{Range: Range{Start: key}}
+	c := Condition{Start: key}
 	if found {
 		sum := sha256.Sum256([]byte(value))
 		c.digest = [16]byte(sum[:])

@@ -44,7 +44,7 @@ func (f *fixture) entry(txn Txn, ops ...Op) Entry {
 		testkit.OK(f.t, txn.Ops.Add(op))
 	}
 	f.index++
-	return Entry{EntryID: EntryID{Index: f.index}, Data: txn.Encode()}
+	return Entry{Index: f.index, Data: txn.Encode()}
 }
 
 func (f *fixture) run(txn Txn, ops ...Op) bool {
@@ -164,7 +164,7 @@ func TestAStagedWriteIsWholeOrNothing(t *testing.T) {
 	}
 	for id, interrupt := range []func(){
 		func() { f.run(Txn{Step: Discard, StageID: 1}) },
-		func() { f.index++; testkit.Must(f.Apply([]Entry{{EntryID: EntryID{Index: f.index}}}, false)) }, // a new term
+		func() { f.index++; testkit.Must(f.Apply([]Entry{{Index: f.index}}, false)) }, // a new term
 	} {
 		stageBoth(uint64(id + 1))
 		interrupt()
@@ -282,7 +282,7 @@ func TestWhatALaterReleaseSendsIsRefused(t *testing.T) {
 	defer f.Close()
 	ops := []Op{{Key: "A"}, {Key: "Vnew"}}
 	for name, entries := range map[string][]Entry{
-		"a format": {{EntryID: EntryID{Index: 2}, Data: []byte{format + 1}}},
+		"a format": {{Index: 2, Data: []byte{format + 1}}},
 		"a write":  {f.entry(Txn{Step: Write}, ops...)},
 		"a part":   {f.entry(Txn{Step: Hold, StageID: 1}), f.entry(Txn{Step: Stage, StageID: 1}, ops...)},
 	} {

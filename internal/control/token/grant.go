@@ -30,7 +30,7 @@ type Parent struct {
 // Root returns the parent of a token that has no token above it.
 func Root(chain iam.Chain, origin iam.Origin, expiresAt iam.Instant) Parent {
 	token := &decide.Token{IssuedAt: origin.IssuedAt, SpeaksFor: credential.Everyone, Origin: &origin}
-	return Parent{Subject: decide.Subject{Chain: chain, Token: token}, ExpiresAt: expiresAt}
+	return Parent{Chain: chain, Token: token, ExpiresAt: expiresAt}
 }
 
 // Exchange trades a token for one that is no wider (RFC 8693). A service that
@@ -43,7 +43,7 @@ func (s *Service) Exchange(ctx context.Context, by svid.Peer, subjectToken strin
 		}
 		token, facts := *verified.Subject.Token, verified.Facts()
 		token.Origin = new(verified.Origin())
-		return Parent{Subject: decide.Subject{Chain: verified.Subject.Chain, Token: &token}, ExpiresAt: facts.ExpiresAt, Audience: facts.Audience}, nil
+		return Parent{Chain: verified.Subject.Chain, Token: &token, ExpiresAt: facts.ExpiresAt, Audience: facts.Audience}, nil
 	})
 }
 

@@ -156,7 +156,7 @@ func busyboxArchive(t *testing.T) string {
 	file := func(name, content string) entry { return entry{tar.Header{Name: name}, content} }
 	files := []entry{file("bin/", ""), file("bin/busybox", string(testkit.Must(os.ReadFile("busybox"))))}
 	for applet := range strings.FieldsSeq("sh base64 cat cmp env head id ls mkdir mkfifo printf sleep tail touch wc yes") {
-		files = append(files, entry{Header: tar.Header{Name: "bin/" + applet, Typeflag: tar.TypeSymlink, Linkname: "busybox"}})
+		files = append(files, entry{Name: "bin/" + applet, Typeflag: tar.TypeSymlink, Linkname: "busybox"})
 	}
 	layer := archive(files...)
 	return archive(file("layer.tar", layer),

@@ -80,7 +80,7 @@ func (g *Graph) mayBorrowIDs() bool {
 // groupsFromEntry leaves out a group whose id is that of another domain's, or of one in Keystone's table.
 func (g *Graph) groupsFromEntry() {
 	for _, id := range g.entry.Groups {
-		group := actor{Actor: iam.Actor{Kind: iam.GroupActor, ID: id}, raft: decide.Nobody, keystone: decide.Nobody}
+		group := actor{Kind: iam.GroupActor, ID: id, raft: decide.Nobody, keystone: decide.Nobody}
 		handle, recorded := g.Lookup(group.Actor)
 		if recorded == g.userRoute.DomainID {
 			group.raft = handle

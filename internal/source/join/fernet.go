@@ -33,7 +33,7 @@ func (g *Graph) applyRoot() {
 		}
 	}
 	for _, id := range g.root.GroupIDs {
-		group, rowDomain := actor{Actor: iam.Actor{Kind: iam.GroupActor, ID: id}, raft: decide.Nobody, keystone: decide.Nobody}, ""
+		group, rowDomain := actor{Kind: iam.GroupActor, ID: id, raft: decide.Nobody, keystone: decide.Nobody}, ""
 		if g.keystone != nil {
 			group.keystone, rowDomain = g.keystone.Lookup(group.Actor)
 		}

@@ -64,13 +64,13 @@ func (g *Graph) reset(state source.State, routing *source.Routing, sub string, t
 	g.State, g.routing, g.Lag, g.keystone, g.policy, g.known = state, routing, 0, nil, nil, false
 	g.Unbounded, g.entry, g.tuples, g.assignedAt = nil, nil, nil, nil
 	g.positions = append(g.positions[:0], state.Position())
-	user := actor{Actor: iam.Actor{Kind: iam.UserActor, ID: sub}, keystone: decide.Nobody}
+	user := actor{Kind: iam.UserActor, ID: sub, keystone: decide.Nobody}
 	user.raft, g.userDomain = state.Lookup(user.Actor)
 	g.actors, g.userRoute = append(g.actors[:0], user), routing.Of(g.userDomain)
 	g.routed = g.userRoute != nil
 	g.byRecord.Reset(3)
 	g.byRow.Reset(7 + 2*targets)
-	g.places = append(g.places[:0], place{Place: decide.Place{Target: iam.System, Enabled: true}})
+	g.places = append(g.places[:0], place{Target: iam.System, Enabled: true})
 }
 
 // inputs is what a request rests on beside Raft.

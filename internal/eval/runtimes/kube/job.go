@@ -44,7 +44,7 @@ func pack(task remote.Task) ([]*core.Secret, *core.ProjectedVolumeSource) {
 		if len(files[path]) > room {
 			name := fmt.Sprintf("%s-%d", task.Name, len(secrets))
 			secrets = append(secrets, &core.Secret{ObjectMeta: metadata(name, task), Immutable: new(true), Data: map[string][]byte{}})
-			volume.Sources = append(volume.Sources, core.VolumeProjection{Secret: &core.SecretProjection{LocalObjectReference: core.LocalObjectReference{Name: name}}})
+			volume.Sources = append(volume.Sources, core.VolumeProjection{Secret: &core.SecretProjection{Name: name}})
 			room = core.MaxSecretSize
 		}
 		key, last := fmt.Sprint("file-", i), len(secrets)-1
@@ -70,8 +70,8 @@ func (c *Cluster) job(task remote.Task, files *core.ProjectedVolumeSource) *batc
 			SeccompProfile: &core.SeccompProfile{Type: core.SeccompProfileTypeRuntimeDefault},
 		},
 		Volumes: []core.Volume{
-			{Name: "files", VolumeSource: core.VolumeSource{Projected: files}},
-			{Name: "scratch", VolumeSource: core.VolumeSource{EmptyDir: &core.EmptyDirVolumeSource{}}},
+			{Name: "files", Projected: files},
+			{Name: "scratch", EmptyDir: &core.EmptyDirVolumeSource{}},
 		},
 		Containers: []core.Container{{
 			Name:         container,
