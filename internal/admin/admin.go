@@ -111,12 +111,12 @@ func decode[Reply any](body io.ReadCloser, err error) (reply Reply, _ error) {
 }
 
 // Get reads a route's JSON.
-func Get[Reply any](ctx context.Context, c *Client, path string) (Reply, error) {
+func (c *Client) Get[Reply any](ctx context.Context, path string) (Reply, error) {
 	return decode[Reply](c.Do(ctx, http.MethodGet, path, "", nil))
 }
 
 // Call sends JSON and reads JSON.
-func Call[Reply, Request any](ctx context.Context, c *Client, method, path string, request Request) (reply Reply, _ error) {
+func (c *Client) Call[Reply, Request any](ctx context.Context, method, path string, request Request) (reply Reply, _ error) {
 	body, err := json.Marshal(request)
 	if err != nil {
 		return reply, err
@@ -134,7 +134,7 @@ func (c *Client) IssueSVID(ctx context.Context, request operator.SVIDRequest, di
 	if request.CSR, err = svid.NewCSR(key); err != nil {
 		return time.Time{}, err
 	}
-	issued, err := Call[svid.Issued](ctx, c, http.MethodPost, api.SVIDsPath, request)
+	issued, err := c.Call[svid.Issued](ctx, http.MethodPost, api.SVIDsPath, request)
 	if err != nil {
 		return time.Time{}, err
 	}

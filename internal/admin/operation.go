@@ -30,7 +30,7 @@ func (c *Client) Operate(ctx context.Context, o *tenantapi.Operation, request an
 }
 
 // Perform is Operate with types.
-func Perform[In, Out any](ctx context.Context, c *Client, o tenantapi.Op[In, Out], request In) (reply Out, _ error) {
+func (c *Client) Perform[In, Out any](ctx context.Context, o tenantapi.Op[In, Out], request In) (reply Out, _ error) {
 	resp, err := c.Operate(ctx, o.Operation, request, nil) //nolint:bodyclose // decode closes it
 	if err != nil {
 		return reply, err
@@ -39,13 +39,13 @@ func Perform[In, Out any](ctx context.Context, c *Client, o tenantapi.Op[In, Out
 }
 
 // Await polls a run or a scorecard until it has finished. seen is called with each state, and returns its status.
-func Await[Out any](ctx context.Context, c *Client, get tenantapi.Op[tenant.Ref, Out], id string, seen func(Out) eval.Status) (Out, error) {
+func (c *Client) Await[Out any](ctx context.Context, get tenantapi.Op[tenant.Ref, Out], id string, seen func(Out) eval.Status) (Out, error) {
 	// A server that restarts goes on with the work, so the wait does too.
 	const patience = 2 * time.Minute
 	answered := time.Now()
 	pace := &backoff.ExponentialBackOff{InitialInterval: 10 * time.Millisecond, Multiplier: 1.5, MaxInterval: time.Second}
 	state, err := backoff.Retry(ctx, func() (Out, error) {
-		state, err := Perform(ctx, c, get, tenant.Ref{ID: id})
+		state, err := c.Perform(ctx, get, tenant.Ref{ID: id})
 		if err == nil && seen(state).Finished() {
 			return state, nil
 		} else if err == nil {

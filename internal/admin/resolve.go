@@ -41,14 +41,14 @@ func (c *Client) resolve(ctx context.Context, kind iam.Kind, text string) (id, l
 	if err := iam.CheckID(text); err != nil || len(text) > 100 && strings.Count(text, ".") == 2 && strings.HasPrefix(text, "eyJ") {
 		return "", "", problem.Newf(problem.BadRequest, "that is not a %s's id or name; to ask with a token, give the command - and send it on standard input", kind)
 	}
-	record, err := Get[named](ctx, c, recordPath(kind, text))
+	record, err := c.Get[named](ctx, recordPath(kind, text))
 	switch {
 	case problem.Is(err, problem.NotPermitted): // a replica lists no records
 		return text, fmt.Sprintf("%s %s", kind, text), nil
 	case problem.Is(err, problem.NotFound):
-		matches, err := Get[[]named](ctx, c, api.CollectionPath(kind)+"?limit=10&name="+url.QueryEscape(text))
+		matches, err := c.Get[[]named](ctx, api.CollectionPath(kind)+"?limit=10&name="+url.QueryEscape(text))
 		if err != nil || len(matches) == 0 {
-			if stores, _ := Get[[]named](ctx, c, api.CollectionPath(iam.KindStore)+"?limit=1"); len(stores) > 0 { // it is only a label
+			if stores, _ := c.Get[[]named](ctx, api.CollectionPath(iam.KindStore)+"?limit=1"); len(stores) > 0 { // it is only a label
 				return text, fmt.Sprintf("%s %s (not in Raft)", kind, text), err
 			}
 			return text, fmt.Sprintf("%s %s (does not exist)", kind, text), err
@@ -75,7 +75,7 @@ func (c *Client) resolve(ctx context.Context, kind iam.Kind, text string) (id, l
 
 // keptElsewhere reports whether a domain's records of some kind are only placeholders, which are always disabled.
 func (c *Client) keptElsewhere(ctx context.Context, kind iam.Kind, domainID string) bool {
-	route, err := Get[iam.Route](ctx, c, recordPath(iam.KindRoute, domainID))
+	route, err := c.Get[iam.Route](ctx, recordPath(iam.KindRoute, domainID))
 	if kind == iam.KindUser {
 		return err == nil && route.Identity != iam.InRaft
 	}

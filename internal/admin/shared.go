@@ -59,7 +59,7 @@ func readShared[S spec.Spec](folder fs.FS, r tenantapi.Registry[S], shares map[s
 		if value, fault := readSpec[S](folder, name); fault != nil {
 			err = errors.Join(err, fmt.Errorf("%s: %w", name, fault))
 		} else {
-			shares[name] = func(ctx context.Context, c *Client) (eval.Registered, error) { return Perform(ctx, c, r.Share, value) }
+			shares[name] = func(ctx context.Context, c *Client) (eval.Registered, error) { return c.Perform(ctx, r.Share, value) }
 		}
 	}
 	return err

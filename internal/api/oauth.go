@@ -35,7 +35,7 @@ func RegisterTokens(public, internal route.Mux, s *token.Service, tenants *tenan
 			if err != nil {
 				return err
 			}
-			return route.Reply(c, reply)
+			return c.Reply(reply)
 		}))
 		mux.Route("POST "+publish.RevokePath, oauth(mux, func(c *route.Call, form url.Values) error {
 			if form.Get("token") == "" {
@@ -83,7 +83,7 @@ func oauth(mux route.Mux, handle func(*route.Call, url.Values) error) func(*rout
 		} else if refusal.Code == token.InvalidClient {
 			status = http.StatusUnauthorized
 		}
-		return route.ReplyStatus(c, status, token.Error{Code: refusal.Code, Description: strings.Map(describable, refusal.Description)})
+		return c.ReplyStatus(status, token.Error{Code: refusal.Code, Description: strings.Map(describable, refusal.Description)})
 	}
 }
 

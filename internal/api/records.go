@@ -8,7 +8,6 @@ import (
 	"github.com/corbel-iam/corbel/internal/control/operator"
 	"github.com/corbel-iam/corbel/internal/iam"
 	"github.com/corbel-iam/corbel/internal/problem"
-	"github.com/corbel-iam/corbel/internal/route"
 	"github.com/corbel-iam/corbel/internal/source/schema"
 )
 
@@ -99,7 +98,7 @@ func (col collection) get(c *call) error {
 		return err
 	}
 	c.SetVersion(version)
-	return route.Reply(c.Call, record)
+	return c.Call.Reply(record)
 }
 
 func (col collection) put(c *call) error {
@@ -148,7 +147,7 @@ func (col collection) list(c *call) error {
 		return err
 	}
 	c.SetVersion(page.Version)
-	return route.ReplyPage(c.Call, page.Records, page.Next)
+	return c.Call.ReplyPage(page.Records, page.Next)
 }
 
 func (col collection) parseQuery(parameters url.Values) (operator.Query, error) {

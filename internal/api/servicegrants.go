@@ -21,7 +21,7 @@ func registerServiceGrants(mux route.Mux, s *token.Service) {
 		})
 	}
 	add("POST "+path, func(c *route.Call, bearer string) error {
-		request, err := route.ReadJSON[token.ServiceGrantRequest](c)
+		request, err := c.ReadJSON[token.ServiceGrantRequest]()
 		if err != nil {
 			return err
 		}
@@ -30,7 +30,7 @@ func registerServiceGrants(mux route.Mux, s *token.Service) {
 			return err
 		}
 		c.SetVersion(version)
-		return route.ReplyStatus(c, http.StatusCreated, grant)
+		return c.ReplyStatus(http.StatusCreated, grant)
 	})
 	add("GET "+path, func(c *route.Call, bearer string) error {
 		page, _, err := c.Page()
@@ -41,7 +41,7 @@ func registerServiceGrants(mux route.Mux, s *token.Service) {
 		if err != nil {
 			return err
 		}
-		return route.ReplyPage(c, grants, next)
+		return c.ReplyPage(grants, next)
 	})
 	add("DELETE "+path+"/{id}", func(c *route.Call, bearer string) error {
 		version, err := s.RevokeServiceGrant(c.R.Context(), bearer, c.R.PathValue("id"))

@@ -35,7 +35,7 @@ type checkCommand struct {
 }
 
 func (c *checkCommand) Run(ctx context.Context, out io.Writer, program *kong.Context) error {
-	answer, heading, err := inspect[admin.Answer](ctx, c.asking, c.What)
+	answer, heading, err := c.asking.inspect[admin.Answer](ctx, c.What)
 	if err != nil {
 		return err
 	}
@@ -48,7 +48,7 @@ func (c *checkCommand) Run(ctx context.Context, out io.Writer, program *kong.Con
 // heading describes who was asked about, and where.
 type heading struct{ who, where string }
 
-func inspect[Answer any](ctx context.Context, a asking, operations []string) (answer Answer, h heading, _ error) {
+func (a asking) inspect[Answer any](ctx context.Context, operations []string) (answer Answer, h heading, _ error) {
 	client, err := a.connect()
 	if err != nil {
 		return answer, h, err
@@ -61,7 +61,7 @@ func inspect[Answer any](ctx context.Context, a asking, operations []string) (an
 	if err != nil {
 		return answer, h, err
 	}
-	answer, err = admin.Call[Answer](ctx, client, http.MethodPost, check.InspectPath, admin.NewQuestion(subject, target, operations...))
+	answer, err = client.Call[Answer](ctx, http.MethodPost, check.InspectPath, admin.NewQuestion(subject, target, operations...))
 	return answer, heading{who, where}, err
 }
 

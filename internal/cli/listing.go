@@ -40,7 +40,7 @@ func (c *whoCommand) Run(ctx context.Context, out io.Writer) error {
 		return err
 	}
 	return list(out, c.listing, c.What, "Nobody may do that on "+label, func(paging check.Paging) ([]check.ListedUser, check.Paged, error) {
-		reply, err := admin.Call[check.WhoReply](ctx, client, http.MethodPost, check.WhoPath, check.WhoRequest{Target: wire, Paging: paging})
+		reply, err := client.Call[check.WhoReply](ctx, http.MethodPost, check.WhoPath, check.WhoRequest{Target: wire, Paging: paging})
 		return reply.Users, reply.Paged, err
 	}, []string{"USER", "NAME", "VIA"}, func(u check.ListedUser) []string { return []string{u.ID, u.Name, strings.Join(u.Via, ", ")} })
 }
@@ -65,7 +65,7 @@ func (c *whereCommand) Run(ctx context.Context, out io.Writer) error {
 		subject.Credential = &named.Credential
 	}
 	return list(out, c.listing, c.What, "There is nowhere that "+label+" may do that", func(paging check.Paging) ([]check.ListedTarget, check.Paged, error) {
-		reply, err := admin.Call[check.WhereReply](ctx, client, http.MethodPost, check.WherePath, check.WhereRequest{Subject: subject, Paging: paging})
+		reply, err := client.Call[check.WhereReply](ctx, http.MethodPost, check.WherePath, check.WhereRequest{Subject: subject, Paging: paging})
 		return reply.Targets, reply.Paged, err
 	}, []string{"TARGET", "VIA"}, func(t check.ListedTarget) []string { return []string{t.Target.String(), strings.Join(t.Via, ", ")} })
 }

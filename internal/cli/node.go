@@ -5,14 +5,13 @@ import (
 	"io"
 	"net/http"
 
-	"github.com/corbel-iam/corbel/internal/admin"
 	"github.com/corbel-iam/corbel/internal/serve"
 )
 
 type statusCommand struct{ running }
 
 func (c *statusCommand) Run(ctx context.Context, out io.Writer) error {
-	status, err := get[serve.Status](ctx, c.running, serve.NodePath)
+	status, err := c.running.get[serve.Status](ctx, serve.NodePath)
 	if err != nil {
 		return err
 	}
@@ -29,7 +28,7 @@ func (c *indexCommand) Run(ctx context.Context, out io.Writer) error {
 	if err != nil {
 		return err
 	}
-	if _, err := admin.Call[serve.IndexSetting](ctx, client, http.MethodPut, serve.IndexPath, serve.IndexSetting{Enabled: new(c.State == "on")}); err != nil {
+	if _, err := client.Call[serve.IndexSetting](ctx, http.MethodPut, serve.IndexPath, serve.IndexSetting{Enabled: new(c.State == "on")}); err != nil {
 		return err
 	}
 	return say(out, "The index is %s.", c.State)

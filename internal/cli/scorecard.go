@@ -12,7 +12,6 @@ import (
 
 	"github.com/schollz/progressbar/v3"
 
-	"github.com/corbel-iam/corbel/internal/admin"
 	"github.com/corbel-iam/corbel/internal/api/tenantapi"
 	"github.com/corbel-iam/corbel/internal/eval"
 	"github.com/corbel-iam/corbel/internal/eval/attempt"
@@ -23,13 +22,13 @@ import (
 const exitShort = exitDenied
 
 // await sends the request, and prints what it made once that has finished.
-func await[Out any](ctx context.Context, i invocation, get tenantapi.Op[tenant.Ref, Out], seen func(Out) eval.Status) (done Out, _ error) {
+func (i invocation) await[Out any](ctx context.Context, get tenantapi.Op[tenant.Ref, Out], seen func(Out) eval.Status) (done Out, _ error) {
 	reply, _, err := i.send(ctx, i.op, i.request, nil)
 	var queued tenant.Ref
 	if err := cmp.Or(err, json.Unmarshal(reply, &queued)); err != nil {
 		return done, err
 	}
-	if done, err = admin.Await(ctx, i.client, get, queued.ID, seen); err != nil {
+	if done, err = i.client.Await(ctx, get, queued.ID, seen); err != nil {
 		group, _, _ := strings.Cut(i.op.Command, " ")
 		return done, fmt.Errorf("%w\nThe work is not cancelled: see corbel %s show %s", err, group, queued.ID)
 	}
@@ -44,7 +43,7 @@ func (a *awaitingRun) perform(ctx context.Context, i invocation) error {
 	if !a.Wait {
 		return new(plainly).perform(ctx, i)
 	}
-	run, err := await(ctx, i, tenantapi.GetRun, func(run eval.Run) eval.Status { return run.Status })
+	run, err := i.await(ctx, tenantapi.GetRun, func(run eval.Run) eval.Status { return run.Status })
 	if err == nil && run.Verdict != attempt.Passed && run.Verdict != attempt.Unscored {
 		i.exit(exitShort)
 	}
@@ -76,7 +75,7 @@ func (a *awaitingScorecard) perform(ctx context.Context, i invocation) error {
 		return new(plainly).perform(ctx, i)
 	}
 	var bar *progressbar.ProgressBar
-	card, err := await(ctx, i, tenantapi.GetScorecard, func(card eval.Scorecard) eval.Status {
+	card, err := i.await(ctx, tenantapi.GetScorecard, func(card eval.Scorecard) eval.Status {
 		if bar == nil && card.Status.Finished() {
 			return card.Status
 		} else if bar == nil {

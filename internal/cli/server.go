@@ -37,21 +37,21 @@ func (r running) connect() (*admin.Client, error) {
 }
 
 // get reads JSON from the running server.
-func get[Reply any](ctx context.Context, r running, path string) (reply Reply, _ error) {
+func (r running) get[Reply any](ctx context.Context, path string) (reply Reply, _ error) {
 	client, err := r.connect()
 	if err != nil {
 		return reply, err
 	}
-	return admin.Get[Reply](ctx, client, path)
+	return client.Get[Reply](ctx, path)
 }
 
 // post sends JSON to the running server.
-func post[Reply, Request any](ctx context.Context, r running, path string, request Request) (reply Reply, _ error) {
+func (r running) post[Reply, Request any](ctx context.Context, path string, request Request) (reply Reply, _ error) {
 	client, err := r.connect()
 	if err != nil {
 		return reply, err
 	}
-	return admin.Call[Reply](ctx, client, http.MethodPost, path, request)
+	return client.Call[Reply](ctx, http.MethodPost, path, request)
 }
 
 // download copies the reply of a route to out.

@@ -7,7 +7,6 @@ import (
 	"net/http"
 	"time"
 
-	"github.com/corbel-iam/corbel/internal/admin"
 	"github.com/corbel-iam/corbel/internal/api"
 	"github.com/corbel-iam/corbel/internal/control/token"
 	"github.com/corbel-iam/corbel/internal/iam"
@@ -39,7 +38,7 @@ func (c *tokenCommand) Run(ctx context.Context, out io.Writer) error {
 	if request.Restrictions = (&iam.Restrictions{Operations: c.Operation}); c.Target != nil {
 		request.Restrictions.Targets = iam.NewTargetSet(c.Target)
 	}
-	reply, err := admin.Call[token.Reply](ctx, client, http.MethodPost, api.MintPath, request)
+	reply, err := client.Call[token.Reply](ctx, http.MethodPost, api.MintPath, request)
 	switch {
 	case err != nil:
 		return err

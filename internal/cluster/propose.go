@@ -68,7 +68,7 @@ func (n *Node) conclude(outcome store.Outcome) {
 // Wait returns the entry's index once it has been applied on this node. After
 // any error but ErrNotApplied, it may yet take effect.
 func (p *Proposal) Wait(ctx context.Context) (uint64, error) {
-	switch outcome, err := receive(ctx, p.node, p.outcome, time.Now()); {
+	switch outcome, err := p.node.receive(ctx, p.outcome, time.Now()); {
 	case err != nil:
 		p.Forget()
 		return 0, err

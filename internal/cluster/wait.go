@@ -16,7 +16,7 @@ var (
 )
 
 // receive waits for a value, with the patience that is left since start.
-func receive[T any](ctx context.Context, n *Node, c <-chan T, start time.Time) (zero T, _ error) {
+func (n *Node) receive[T any](ctx context.Context, c <-chan T, start time.Time) (zero T, _ error) {
 	timer := time.NewTimer(max(tick, patience-time.Since(start)))
 	defer timer.Stop()
 	for {
@@ -45,7 +45,7 @@ func (n *Node) await(ctx context.Context, done func() bool) error {
 		if ok {
 			return nil
 		}
-		if _, err := receive(ctx, n, changed, start); err != nil {
+		if _, err := n.receive(ctx, changed, start); err != nil {
 			return err
 		}
 	}

@@ -11,8 +11,8 @@ import (
 )
 
 func (c *Console) addAudit() {
-	page(c, inWorkspace+"/audit", "audit", func(v *visit) (route.Listing[tenant.TrailEntry], error) {
-		return call(v, tenantapi.ListAudit, tenant.TrailQuery{Action: v.Field("action"), Paging: v.paging()})
+	c.page(inWorkspace+"/audit", "audit", func(v *visit) (route.Listing[tenant.TrailEntry], error) {
+		return v.call(tenantapi.ListAudit, tenant.TrailQuery{Action: v.Field("action"), Paging: v.paging()})
 	})
 }
 

@@ -124,13 +124,13 @@ func (c *Console) route(pattern string, who audience, handle func(*visit) error)
 type screen func(*visit) error
 
 // page adds a page for people who have signed in. load reads what its template shows.
-func page[Data any](c *Console, path, name string, load func(*visit) (Data, error)) screen {
+func (c *Console) page[Data any](path, name string, load func(*visit) (Data, error)) screen {
 	draw := func(v *visit) error {
 		data, err := load(v)
 		if err != nil || v.redirected {
 			return err
 		}
-		return render(v, name, data)
+		return v.render(name, data)
 	}
 	c.route("GET "+path, signedIn, draw)
 	return draw
@@ -152,6 +152,6 @@ func (c *Console) action(path string, on screen, do func(*visit) error) {
 }
 
 // call runs an operation of the tenant API for the visitor.
-func call[In, Out any](v *visit, o tenantapi.Op[In, Out], in In) (Out, error) {
+func (v *visit) call[In, Out any](o tenantapi.Op[In, Out], in In) (Out, error) {
 	return o.Call(v.ctx, v.Services, v.By, in)
 }

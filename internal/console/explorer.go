@@ -56,7 +56,7 @@ func explore(v *visit, client *admin.Client, who, where, what string) (*finding,
 	if err := audit.Record(v.Tenants.Audit, "console.explored", "", exploredEvent{v.By.Subject, sub, target, what}); err != nil {
 		return nil, err
 	}
-	answer, err := admin.Call[admin.Explained](v.ctx, client, http.MethodPost, check.InspectPath, admin.NewQuestion(admin.Subject{Sub: sub}, target, what))
+	answer, err := client.Call[admin.Explained](v.ctx, http.MethodPost, check.InspectPath, admin.NewQuestion(admin.Subject{Sub: sub}, target, what))
 	if err != nil {
 		return nil, err
 	}

@@ -94,7 +94,7 @@ func (v *visit) badgeOf(b tenant.Badge) badge {
 }
 
 func serveLogo(v *visit) error {
-	workspace, err := call(v, tenantapi.GetWorkspace, route.None{})
+	workspace, err := v.call(tenantapi.GetWorkspace, route.None{})
 	mediaType, encoded := spec.InlineImage(workspace.LogoURL)
 	image, decodeErr := base64.StdEncoding.DecodeString(encoded)
 	if err != nil || mediaType == "" || decodeErr != nil {

@@ -8,18 +8,18 @@ import (
 )
 
 func (c *Console) addKeys() {
-	keys := page(c, inWorkspace+"/keys", "keys", func(v *visit) (attributed[tenant.Key], error) {
-		list, err := call(v, tenantapi.ListKeys, tenant.KeyQuery{Search: v.search(), Paging: v.paging()})
-		return attribute(v, list, func(k tenant.Key) string { return k.Subject }), err
+	keys := c.page(inWorkspace+"/keys", "keys", func(v *visit) (attributed[tenant.Key], error) {
+		list, err := v.call(tenantapi.ListKeys, tenant.KeyQuery{Search: v.search(), Paging: v.paging()})
+		return v.attribute(list, func(k tenant.Key) string { return k.Subject }), err
 	})
 	c.action(inWorkspace+"/keys", keys, func(v *visit) (err error) {
 		var made tenant.IssuedKey
 		switch revoke, rotate := v.Field("revoke"), v.Field("rotate"); {
 		case revoke != "":
-			_, err = call(v, tenantapi.RevokeKey, tenant.Ref{ID: revoke})
+			_, err = v.call(tenantapi.RevokeKey, tenant.Ref{ID: revoke})
 			return v.finish(err, v.In("keys"), "revoked")
 		case rotate != "":
-			made, err = call(v, tenantapi.RotateKey, tenant.Rotation{ID: rotate})
+			made, err = v.call(tenantapi.RotateKey, tenant.Rotation{ID: rotate})
 		default:
 			made, err = createKey(v)
 		}
@@ -48,7 +48,7 @@ func createKey(v *visit) (tenant.IssuedKey, error) {
 		}
 		request.Scopes = append(request.Scopes, scope)
 	}
-	return call(v, tenantapi.CreateKey, request)
+	return v.call(tenantapi.CreateKey, request)
 }
 
 // ManagesKeys reports whether the visitor looks after all of the workspace's keys.

@@ -27,14 +27,14 @@ func (v *visit) operates(needs iam.Pattern) bool {
 }
 
 func (c *Console) addOperator() {
-	operatorPage(c, 0, loadNodes)
-	operatorPage(c, 1, loadTraffic)
-	operatorPage(c, 2, loadExplorer)
+	c.operatorPage(0, loadNodes)
+	c.operatorPage(1, loadTraffic)
+	c.operatorPage(2, loadExplorer)
 }
 
-func operatorPage[Data any](c *Console, index int, load func(*visit, *admin.Client) (Data, error)) {
+func (c *Console) operatorPage[Data any](index int, load func(*visit, *admin.Client) (Data, error)) {
 	p := operatorPages[index]
-	page(c, "/operator/"+p.name, p.name, func(v *visit) (data Data, _ error) {
+	c.page("/operator/"+p.name, p.name, func(v *visit) (data Data, _ error) {
 		if !v.operates(p.needs) {
 			return data, problem.Newf(problem.NotPermitted, "this page is for operators: it needs %s on the system, or a link from corbel login-link", p.needs)
 		}
@@ -93,7 +93,7 @@ type cluster struct {
 }
 
 func loadNodes(v *visit, client *admin.Client) (c cluster, err error) {
-	c.Report, err = admin.Get[members.Report](v.ctx, client, api.ClusterPath)
+	c.Report, err = client.Get[members.Report](v.ctx, api.ClusterPath)
 	samples := v.Pulses.Samples()
 	for _, member := range c.Report.Nodes {
 		n, lags := node{Node: member}, []reading(nil)

@@ -26,13 +26,13 @@ type kind struct {
 }
 
 func (c *Console) addRegistries() {
-	addRegistry(c, tenantapi.Harnesses, "A harness turns a task into an output: a command in a sandbox, or a service of yours.",
+	c.addRegistry(tenantapi.Harnesses, "A harness turns a task into an output: a command in a sandbox, or a service of yours.",
 		"id: my-agent\nversion: 1.0.0\nkind: command\ncommand: printf %s {{task}} | wc -w\n")
-	addRegistry(c, tenantapi.Datasets, "A dataset is the cases that any harness can be scored on.",
+	c.addRegistry(tenantapi.Datasets, "A dataset is the cases that any harness can be scored on.",
 		"id: capitals\nversion: 1.0.0\ngrader: {kind: contains, ignoreCase: true}\ncases:\n  - {id: fr, task: \"The capital of France?\", expected: Paris}\n")
-	addRegistry(c, tenantapi.Judges, "A judge scores outputs by a rubric, with a model or with another harness.",
+	c.addRegistry(tenantapi.Judges, "A judge scores outputs by a rubric, with a model or with another harness.",
 		"id: helpful\nversion: 1.0.0\nkind: model\nprovider: openai\nmodel: MODEL\napiKeySecret: openai\nrubric: The answer is correct, and to the point.\n")
-	addRegistry(c, tenantapi.Runtimes, "A runtime is where commands run. With none, they run in this server's sandbox.",
+	c.addRegistry(tenantapi.Runtimes, "A runtime is where commands run. With none, they run in this server's sandbox.",
 		"id: cluster\nversion: 1.0.0\nkind: k8s\naddress: https://k8s.example.com\ncredentialSecret: cluster-token\nimage: busybox\n")
 	c.addUpload()
 }
@@ -56,22 +56,22 @@ type registration struct {
 	Text string
 }
 
-func addRegistry[S spec.Spec](c *Console, r tenantapi.Registry[S], about, example string) {
+func (c *Console) addRegistry[S spec.Spec](r tenantapi.Registry[S], about, example string) {
 	k, path := kind{r.Kind, r.Plural, about, example}, inWorkspace+"/"+r.Plural
-	page(c, path, "registry", func(v *visit) (registryList, error) {
-		list, err := call(v, r.List, eval.EntryQuery{Search: v.search(), Paging: v.paging()})
+	c.page(path, "registry", func(v *visit) (registryList, error) {
+		list, err := v.call(r.List, eval.EntryQuery{Search: v.search(), Paging: v.paging()})
 		return registryList{k, list}, err
 	})
-	page(c, path+"/{id}", "spec", func(v *visit) (registryEntry, error) { return loadEntry(v, r, k) })
+	c.page(path+"/{id}", "spec", func(v *visit) (registryEntry, error) { return v.loadEntry(r, k) })
 
 	// No id is "-", so this is no spec's page.
-	form := page(c, path+"/-/new", "register", func(v *visit) (registration, error) {
+	form := c.page(path+"/-/new", "register", func(v *visit) (registration, error) {
 		f := registration{k, cmp.Or(typed(v.R.PostFormValue("spec")), example)}
 		if err := v.require(r.Register.Operation); err != nil || v.Problem != nil {
 			return f, err
 		}
 		if from := v.Asked("from"); from != "" && v.R.Method == http.MethodGet {
-			value, err := call(v, r.Get, spec.ParseRef(from))
+			value, err := v.call(r.Get, spec.ParseRef(from))
 			f.Text = indented(value)
 			return f, err
 		}
@@ -83,7 +83,7 @@ func addRegistry[S spec.Spec](c *Console, r tenantapi.Registry[S], about, exampl
 			return problem.New(problem.BadRequest, err.Error())
 		}
 		// A version never changes, so only what has just been checked is registered.
-		checked, err := call(v, r.Validate, value)
+		checked, err := v.call(r.Validate, value)
 		if err != nil {
 			return err
 		}
@@ -91,7 +91,7 @@ func addRegistry[S spec.Spec](c *Console, r tenantapi.Registry[S], about, exampl
 			v.CheckedSpec = &checked
 			return nil
 		}
-		made, err := call(v, r.Register, value)
+		made, err := v.call(r.Register, value)
 		return v.finishRegistering(err, r.Plural, made)
 	})
 }
@@ -108,17 +108,17 @@ func indented[T any](value T) string {
 	return string(text)
 }
 
-func loadEntry[S spec.Spec](v *visit, r tenantapi.Registry[S], k kind) (e registryEntry, err error) {
-	if e.Entry, err = call(v, r.Versions, tenant.Ref{ID: v.R.PathValue("id")}); err != nil {
+func (v *visit) loadEntry[S spec.Spec](r tenantapi.Registry[S], k kind) (e registryEntry, err error) {
+	if e.Entry, err = v.call(r.Versions, tenant.Ref{ID: v.R.PathValue("id")}); err != nil {
 		return e, err
 	}
 	ref := spec.Ref{ID: e.ID, Version: cmp.Or(v.Field("version"), e.Latest)}
 	slices.Reverse(e.Versions)
 	if e.kind, e.Version = k, ref.Version; r.Kind == eval.Datasets.Kind {
-		e.Cases, err = call(v, tenantapi.ListCases, eval.CaseQuery{Ref: ref, Paging: v.paging()})
+		e.Cases, err = v.call(tenantapi.ListCases, eval.CaseQuery{Ref: ref, Paging: v.paging()})
 		return e, err
 	}
-	value, err := call(v, r.Get, ref)
+	value, err := v.call(r.Get, ref)
 	e.Description, e.Text = value.Name().Description, indented(value)
 	return e, err
 }
@@ -126,7 +126,7 @@ func loadEntry[S spec.Spec](v *visit, r tenantapi.Registry[S], k kind) (e regist
 const uploadPath = inWorkspace + "/datasets/-/upload"
 
 func (c *Console) addUpload() {
-	form := page(c, uploadPath, "upload", func(v *visit) (route.None, error) {
+	form := c.page(uploadPath, "upload", func(v *visit) (route.None, error) {
 		return route.None{}, v.require(tenantapi.ImportDataset.Operation)
 	})
 	c.action(uploadPath, form, func(v *visit) error {
@@ -142,7 +142,7 @@ func (c *Console) addUpload() {
 		if grader := field("grader"); grader != "" {
 			upload.Grader = &spec.Grader{Kind: grader}
 		}
-		checked, err := call(v, tenantapi.ImportDataset, upload)
+		checked, err := v.call(tenantapi.ImportDataset, upload)
 		if err != nil {
 			return err
 		}
@@ -151,7 +151,7 @@ func (c *Console) addUpload() {
 			return nil
 		}
 		upload.DryRun = false
-		made, err := call(v, tenantapi.ImportDataset, upload)
+		made, err := v.call(tenantapi.ImportDataset, upload)
 		return v.finishRegistering(err, eval.Datasets.Plural, made.Registered)
 	})
 }

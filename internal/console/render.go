@@ -31,7 +31,7 @@ func (c *Console) parse() map[string]*template.Template {
 }
 
 // render sends a page whole, or nothing.
-func render[Data any](v *visit, name string, data Data) error {
+func (v *visit) render[Data any](name string, data Data) error {
 	var page bytes.Buffer
 	if err := v.pages()[name].ExecuteTemplate(&page, "layout", view[Data]{v, v.URL, v.By, v.Problem, v.Secret, v.CheckedSpec, v.CheckedFile, data}); err != nil {
 		return err

@@ -13,22 +13,22 @@ import (
 )
 
 func (c *Console) addRuns() {
-	page(c, inWorkspace+"/runs", "runs", func(v *visit) (route.Listing[eval.Run], error) { return call(v, tenantapi.ListRuns, v.query()) })
-	form := page(c, inWorkspace+"/runs/new", "start", func(v *visit) (choices, error) { return loadChoices(v, tenantapi.SubmitRun.Operation) })
+	c.page(inWorkspace+"/runs", "runs", func(v *visit) (route.Listing[eval.Run], error) { return v.call(tenantapi.ListRuns, v.query()) })
+	form := c.page(inWorkspace+"/runs/new", "start", func(v *visit) (choices, error) { return loadChoices(v, tenantapi.SubmitRun.Operation) })
 	c.action(inWorkspace+"/runs/new", form, func(v *visit) error {
 		request := eval.RunRequest{Means: v.means(), Case: spec.Case{Task: v.Field("task")}}
 		if expected := v.Field("expected"); expected != "" {
 			request.Case.Expected = &expected
 		}
-		run, err := call(v, tenantapi.SubmitRun, request)
+		run, err := v.call(tenantapi.SubmitRun, request)
 		if err != nil {
 			return err
 		}
 		return v.redirect(v.In("runs", run.ID))
 	})
-	run := page(c, inWorkspace+"/runs/{id}", "run", func(v *visit) (eval.Run, error) { return call(v, tenantapi.GetRun, v.ref()) })
+	run := c.page(inWorkspace+"/runs/{id}", "run", func(v *visit) (eval.Run, error) { return v.call(tenantapi.GetRun, v.ref()) })
 	c.action(inWorkspace+"/runs/{id}", run, func(v *visit) error {
-		_, err := call(v, tenantapi.CancelRun, v.ref())
+		_, err := v.call(tenantapi.CancelRun, v.ref())
 		return v.finish(err, v.In("runs", v.ref().ID), "cancelled")
 	})
 }
@@ -76,7 +76,7 @@ func loadChoices(v *visit, starts *tenantapi.Operation) (choices, error) {
 	err := v.require(starts)
 	load := func(name, none string, list tenantapi.Op[eval.EntryQuery, route.Listing[eval.Entry]]) choice {
 		c := choice{Name: name, Label: capital(name), None: none, Chosen: v.Field(name)}
-		entries, failed := call(v, list, eval.EntryQuery{Limit: offeredIDs})
+		entries, failed := v.call(list, eval.EntryQuery{Limit: offeredIDs})
 		err = cmp.Or(err, failed)
 		// The workspace's own come first.
 		slices.SortStableFunc(entries.Items, func(x, y eval.Entry) int {

@@ -15,36 +15,36 @@ import (
 
 func (c *Console) addScorecards() {
 	const path = inWorkspace + "/scorecards"
-	page(c, path, "scorecards", func(v *visit) (route.Listing[eval.Scorecard], error) {
-		return call(v, tenantapi.ListScorecards, eval.ScorecardQuery{Dataset: strings.TrimSpace(v.Field("dataset")), Query: v.query()})
+	c.page(path, "scorecards", func(v *visit) (route.Listing[eval.Scorecard], error) {
+		return v.call(tenantapi.ListScorecards, eval.ScorecardQuery{Dataset: strings.TrimSpace(v.Field("dataset")), Query: v.query()})
 	})
-	form := page(c, path+"/new", "start", func(v *visit) (choices, error) { return loadChoices(v, tenantapi.RunScorecard.Operation) })
+	form := c.page(path+"/new", "start", func(v *visit) (choices, error) { return loadChoices(v, tenantapi.RunScorecard.Operation) })
 	c.action(path+"/new", form, func(v *visit) error {
-		card, err := call(v, tenantapi.RunScorecard, eval.ScorecardRequest{Dataset: spec.ParseRef(v.Field("dataset")), Means: v.means()})
+		card, err := v.call(tenantapi.RunScorecard, eval.ScorecardRequest{Dataset: spec.ParseRef(v.Field("dataset")), Means: v.means()})
 		if err != nil {
 			return err
 		}
 		return v.redirect(v.In("scorecards", card.ID))
 	})
-	card := page(c, path+"/{id}", "scorecard", loadScorecard)
+	card := c.page(path+"/{id}", "scorecard", loadScorecard)
 	c.action(path+"/{id}", card, func(v *visit) error {
-		_, err := call(v, tenantapi.CancelScorecard, v.ref())
+		_, err := v.call(tenantapi.CancelScorecard, v.ref())
 		return v.finish(err, v.In("scorecards", v.ref().ID), "cancelled")
 	})
 	c.route("GET "+path+"/{id}/export", signedIn, func(v *visit) error {
-		file, err := call(v, tenantapi.ExportScorecard, v.ref())
+		file, err := v.call(tenantapi.ExportScorecard, v.ref())
 		if err == nil {
 			v.Send(file)
 		}
 		return err
 	})
-	page(c, path+"/compare", "compare", func(v *visit) (comparison, error) {
+	c.page(path+"/compare", "compare", func(v *visit) (comparison, error) {
 		ids := v.R.URL.Query()["id"]
 		if len(ids) != 2 {
 			return comparison{}, problem.New(problem.BadRequest, "go back, tick two scorecards, and then compare them")
 		}
 		slices.Sort(ids) // the earlier is the base
-		c, err := call(v, tenantapi.CompareScorecards, eval.ComparisonQuery{ID: ids[0], Other: ids[1], Limit: pageSize, Cursor: v.paging().Cursor})
+		c, err := v.call(tenantapi.CompareScorecards, eval.ComparisonQuery{ID: ids[0], Other: ids[1], Limit: pageSize, Cursor: v.paging().Cursor})
 		return comparison{c, eval.Changes, v.pagerAt(c.NextCursor)}, err
 	})
 }
@@ -70,10 +70,10 @@ type scorecard struct {
 }
 
 func loadScorecard(v *visit) (s scorecard, err error) {
-	if s.Scorecard, err = call(v, tenantapi.GetScorecard, v.ref()); err != nil {
+	if s.Scorecard, err = v.call(tenantapi.GetScorecard, v.ref()); err != nil {
 		return s, err
 	}
-	if s.Cases, err = call(v, tenantapi.ListResults, eval.ResultQuery{Ref: v.ref(), Verdict: attempt.Verdict(v.Field("verdict")), Paging: v.paging()}); err != nil {
+	if s.Cases, err = v.call(tenantapi.ListResults, eval.ResultQuery{Ref: v.ref(), Verdict: attempt.Verdict(v.Field("verdict")), Paging: v.paging()}); err != nil {
 		return s, err
 	}
 	s.Trend, err = loadTrend(v, s.Scorecard)

@@ -16,8 +16,8 @@ type secretList struct {
 }
 
 func (c *Console) addSecrets() {
-	list := page(c, inWorkspace+"/secrets", "secrets", func(v *visit) (s secretList, err error) {
-		s.Listing, err = call(v, tenantapi.ListSecrets, eval.SecretQuery{Search: v.search(), Paging: v.paging()})
+	list := c.page(inWorkspace+"/secrets", "secrets", func(v *visit) (s secretList, err error) {
+		s.Listing, err = v.call(tenantapi.ListSecrets, eval.SecretQuery{Search: v.search(), Paging: v.paging()})
 		if i := slices.IndexFunc(s.Items, func(secret eval.Secret) bool { return secret.Name == v.Asked("edit") }); i >= 0 {
 			s.Edited = s.Items[i]
 		}
@@ -25,10 +25,10 @@ func (c *Console) addSecrets() {
 	})
 	c.action(inWorkspace+"/secrets", list, func(v *visit) error {
 		if name := v.Field("delete"); name != "" {
-			_, err := call(v, tenantapi.DeleteSecret, eval.SecretRef{Name: name})
+			_, err := v.call(tenantapi.DeleteSecret, eval.SecretRef{Name: name})
 			return v.finish(err, v.In("secrets"), "deleted")
 		}
-		_, err := call(v, tenantapi.PutSecret, eval.SecretChange{
+		_, err := v.call(tenantapi.PutSecret, eval.SecretChange{
 			Name: strings.TrimSpace(v.Field("name")), Value: v.Field("value"),
 			Hosts: v.words("hosts"), Harnesses: v.words("harnesses"),
 		})

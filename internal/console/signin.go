@@ -24,7 +24,7 @@ const attemptLife = 15 * time.Minute
 var errProviderDown = problem.New(problem.Unavailable, "the identity provider does not answer: try again in a moment")
 
 func (c *Console) addSignIn() {
-	c.route("GET /login", anyone, func(v *visit) error { return render(v, "login", c.Tenants.Provider != nil) })
+	c.route("GET /login", anyone, func(v *visit) error { return v.render("login", c.Tenants.Provider != nil) })
 	c.route("GET /login/start", anyone, (*visit).startSignIn)
 	c.route("GET /callback", anyone, (*visit).finishSignIn)
 	c.route("GET /login/link", anyone, (*visit).followLink)

@@ -11,15 +11,15 @@ import (
 )
 
 func (c *Console) addTeam() {
-	members := page(c, inWorkspace+"/members", "members", func(v *visit) (route.Listing[tenant.Member], error) {
-		return call(v, tenantapi.ListMembers, tenant.MemberQuery{Search: v.search(), Paging: v.paging()})
+	members := c.page(inWorkspace+"/members", "members", func(v *visit) (route.Listing[tenant.Member], error) {
+		return v.call(tenantapi.ListMembers, tenant.MemberQuery{Search: v.search(), Paging: v.paging()})
 	})
 	c.action(inWorkspace+"/members", members, changeMember)
 
-	invites := page(c, inWorkspace+"/invites", "invites", loadInvites)
+	invites := c.page(inWorkspace+"/invites", "invites", loadInvites)
 	c.action(inWorkspace+"/invites", invites, func(v *visit) error {
 		if id := v.Field("revoke"); id != "" {
-			_, err := call(v, tenantapi.RevokeInvite, tenant.Ref{ID: id})
+			_, err := v.call(tenantapi.RevokeInvite, tenant.Ref{ID: id})
 			return v.finish(err, v.In("invites"), "revoked")
 		}
 		days, daysErr := v.number("days", "the number of days")
@@ -27,18 +27,18 @@ func (c *Console) addTeam() {
 		if err := cmp.Or(daysErr, usesErr); err != nil {
 			return err
 		}
-		made, err := call(v, tenantapi.CreateInvite, tenant.NewInvite{Role: iam.WorkspaceRole(v.Field("role")), ExpiresInHours: 24 * float64(days), MaxUses: uses})
+		made, err := v.call(tenantapi.CreateInvite, tenant.NewInvite{Role: iam.WorkspaceRole(v.Field("role")), ExpiresInHours: 24 * float64(days), MaxUses: uses})
 		if err == nil {
 			v.Secret = v.URL + root + "/join?token=" + made.Token
 		}
 		return err
 	})
 
-	join := page(c, "/join", "join", func(v *visit) (tenant.Joined, error) {
-		return call(v, tenantapi.PreviewInvite, tenant.Acceptance{Token: v.InviteToken()})
+	join := c.page("/join", "join", func(v *visit) (tenant.Joined, error) {
+		return v.call(tenantapi.PreviewInvite, tenant.Acceptance{Token: v.InviteToken()})
 	})
 	c.action("/join", join, func(v *visit) error {
-		joined, err := call(v, tenantapi.AcceptInvite, tenant.Acceptance{Token: v.InviteToken()})
+		joined, err := v.call(tenantapi.AcceptInvite, tenant.Acceptance{Token: v.InviteToken()})
 		return v.finish(err, v.Link("w", joined.Workspace), "joined")
 	})
 
@@ -54,14 +54,14 @@ func changeMember(v *visit) (err error) {
 	member, done := tenant.MemberRef{Subject: v.Field("subject")}, "saved"
 	switch v.Field("do") {
 	case "remove":
-		if _, err = call(v, tenantapi.RemoveMember, member); member.Subject == v.By.Subject {
+		if _, err = v.call(tenantapi.RemoveMember, member); member.Subject == v.By.Subject {
 			return v.finish(err, v.Link(), "left")
 		}
 		done = "removed"
 	case "own":
-		_, err = call(v, tenantapi.TransferOwnership, member)
+		_, err = v.call(tenantapi.TransferOwnership, member)
 	default:
-		_, err = call(v, tenantapi.SetMemberRole, tenant.RoleChange{MemberRef: member, Role: iam.WorkspaceRole(v.Field("role"))})
+		_, err = v.call(tenantapi.SetMemberRole, tenant.RoleChange{MemberRef: member, Role: iam.WorkspaceRole(v.Field("role"))})
 	}
 	if err != nil {
 		return err
@@ -78,7 +78,7 @@ type attributed[T any] struct {
 	Emails map[string]string
 }
 
-func attribute[T any](v *visit, list route.Listing[T], maker func(T) string) attributed[T] {
+func (v *visit) attribute[T any](list route.Listing[T], maker func(T) string) attributed[T] {
 	subjects := make([]string, len(list.Items))
 	for i, item := range list.Items {
 		subjects[i] = maker(item)
@@ -87,6 +87,6 @@ func attribute[T any](v *visit, list route.Listing[T], maker func(T) string) att
 }
 
 func loadInvites(v *visit) (attributed[tenant.Invite], error) {
-	list, err := call(v, tenantapi.ListInvites, v.paging())
-	return attribute(v, list, func(i tenant.Invite) string { return i.CreatedBy }), err
+	list, err := v.call(tenantapi.ListInvites, v.paging())
+	return v.attribute(list, func(i tenant.Invite) string { return i.CreatedBy }), err
 }

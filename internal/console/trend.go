@@ -31,7 +31,7 @@ const trendScorecards, trendBars = 100, 8
 
 // loadTrend returns the trend that a scorecard is part of.
 func loadTrend(v *visit, of eval.Scorecard) (*trend, error) {
-	like, err := call(v, tenantapi.ListScorecards, eval.ScorecardQuery{
+	like, err := v.call(tenantapi.ListScorecards, eval.ScorecardQuery{
 		Dataset: of.Dataset.ID, Harness: of.Harness.ID, Limit: trendScorecards,
 	})
 	t := &trend{Harness: of.Harness.ID, Dataset: of.Dataset.ID + "@" + of.Dataset.Version}

@@ -95,5 +95,5 @@ func (v *visit) fail(err error) error {
 		return v.redirect(v.Link("login") + next)
 	}
 	v.Problem = p
-	return render(v, "error", p)
+	return v.render("error", p)
 }

@@ -23,25 +23,25 @@ func (c *Console) addWorkspaces() {
 		}
 		return v.forward(v.In())
 	})
-	create := page(c, "/new", "new", func(*visit) (route.None, error) { return route.None{}, nil })
+	create := c.page("/new", "new", func(*visit) (route.None, error) { return route.None{}, nil })
 	c.action("/new", create, func(v *visit) error {
-		made, err := call(v, tenantapi.CreateWorkspace, tenant.NewWorkspace{Name: v.Field("name"), ID: strings.TrimSpace(v.Field("id"))})
+		made, err := v.call(tenantapi.CreateWorkspace, tenant.NewWorkspace{Name: v.Field("name"), ID: strings.TrimSpace(v.Field("id"))})
 		return v.finish(err, v.Link("w", made.ID), "created")
 	})
-	page(c, inWorkspace, "overview", loadOverview)
+	c.page(inWorkspace, "overview", loadOverview)
 	c.route("GET "+inWorkspace+"/logo", signedIn, serveLogo)
 
-	settings := page(c, inWorkspace+"/settings", "settings", loadSettings)
+	settings := c.page(inWorkspace+"/settings", "settings", loadSettings)
 	c.action(inWorkspace+"/settings", settings, saveSettings)
 	c.action(inWorkspace+"/settings/leave", settings, func(v *visit) error {
-		_, err := call(v, tenantapi.LeaveWorkspace, route.None{})
+		_, err := v.call(tenantapi.LeaveWorkspace, route.None{})
 		return v.finish(err, v.Link(), "left")
 	})
 	c.action(inWorkspace+"/settings/delete", settings, func(v *visit) error {
 		if name := cmp.Or(v.By.Workspace.Name, v.By.Workspace.ID); strings.TrimSpace(v.Field("confirm")) != name {
 			return problem.New(problem.BadRequest, "nothing was deleted: type the workspace's name exactly as it is shown")
 		}
-		_, err := call(v, tenantapi.DeleteWorkspace, route.None{})
+		_, err := v.call(tenantapi.DeleteWorkspace, route.None{})
 		return v.finish(err, v.Link(), "deleted")
 	})
 }
@@ -56,10 +56,10 @@ func loadOverview(v *visit) (o overview, err error) {
 	if !v.Offers(tenantapi.GetUsage.Operation) || !v.Tenants.Content.Shared() {
 		return o, v.forward(v.In("members"))
 	}
-	if o.Usage, err = call(v, tenantapi.GetUsage, route.None{}); err != nil {
+	if o.Usage, err = v.call(tenantapi.GetUsage, route.None{}); err != nil {
 		return o, err
 	}
-	recent, err := call(v, tenantapi.ListScorecards, eval.ScorecardQuery{Limit: 6})
+	recent, err := v.call(tenantapi.ListScorecards, eval.ScorecardQuery{Limit: 6})
 	if o.Scorecards = recent.Items; len(recent.Items) > 0 {
 		o.Trend, err = loadTrend(v, recent.Items[0])
 	}
@@ -75,7 +75,7 @@ type settings struct {
 }
 
 func loadSettings(v *visit) (settings, error) {
-	w, err := call(v, tenantapi.GetWorkspace, route.None{})
+	w, err := v.call(tenantapi.GetWorkspace, route.None{})
 	if err != nil {
 		return settings{}, err
 	}
@@ -99,6 +99,6 @@ func saveSettings(v *visit) error {
 	case address != v.Field("logo-was"):
 		edit.LogoURL = &address
 	}
-	_, err = call(v, tenantapi.UpdateWorkspace, edit)
+	_, err = v.call(tenantapi.UpdateWorkspace, edit)
 	return v.finish(err, v.In("settings"), "saved")
 }

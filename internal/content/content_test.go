@@ -94,7 +94,7 @@ func put(t *testing.T, in Tenant, subject, email string) {
 
 func subjects(t *testing.T, in Tenant) string {
 	t.Helper()
-	return strings.Join(testkit.Must(Column[string](t.Context(), in, allSubjects)), " ")
+	return strings.Join(testkit.Must(in.Column[string](t.Context(), allSubjects)), " ")
 }
 
 func idsOf(entries []Entry, err error) string {
@@ -118,7 +118,7 @@ func tenantsAreApart(t *testing.T, config Config) {
 	equal(t, subjects(t, a), "ana")
 	equal(t, idsOf(a.Trail(ctx, "", math.MaxInt64, 10)), "")
 	equal(t, testkit.Must(a.Add(ctx, "n", 2))+testkit.Must(b.Add(ctx, "n", 5)), 7)
-	if _, err := Column[string](ctx, s.Tenant(""), allSubjects); err == nil {
+	if _, err := s.Tenant("").Column[string](ctx, allSubjects); err == nil {
 		t.Error("a query ran with no tenant")
 	}
 
@@ -158,11 +158,11 @@ func textSortsAndMatchesAlike(t *testing.T, config Config) {
 	equal(t, subjects(t, a), "007 B _ a é")
 	like := Scoped(`SELECT subject FROM corbel_profiles WHERE tenant = $1 AND lower(email) LIKE $2 ESCAPE '\'`)
 	for text, want := range map[string]string{"a_B": "[a]", "%": "[é]", `\`: "[é]", "'": "[_]", "no\x00ne": "[]"} {
-		equal(t, fmt.Sprint(testkit.Must(Column[string](ctx, a, like, Contains(text)))), want)
+		equal(t, fmt.Sprint(testkit.Must(a.Column[string](ctx, like, Contains(text)))), want)
 	}
 	in := Scoped(`SELECT subject, email FROM corbel_profiles WHERE tenant = $1 AND subject IN (SELECT value FROM LIST($2))`)
-	equal(t, fmt.Sprint(testkit.Must(Pairs[string](ctx, a, in, List([]string{"007", "7", "é", `"`})))), `map[007:1e3 é:100%\]`)
-	equal(t, len(testkit.Must(Pairs[string](ctx, a, in, List(nil)))), 0)
+	equal(t, fmt.Sprint(testkit.Must(a.Pairs[string](ctx, in, List([]string{"007", "7", "é", `"`})))), `map[007:1e3 é:100%\]`)
+	equal(t, len(testkit.Must(a.Pairs[string](ctx, in, List(nil)))), 0)
 }
 
 func aTransactionIsWholeOrNothing(t *testing.T, config Config) {
@@ -309,7 +309,7 @@ func FuzzLoad(f *testing.F) {
 	f.Fuzz(func(t *testing.T, dump string) {
 		config := configOf(t, "")
 		if Load(t.Context(), config.File, strings.NewReader(dump)) == nil {
-			_, err := Column[string](t.Context(), open(t, config).Tenant("a"), allSubjects)
+			_, err := open(t, config).Tenant("a").Column[string](t.Context(), allSubjects)
 			testkit.OK(t, err)
 		}
 	})

@@ -44,9 +44,9 @@ func (t Tenant) Append(ctx context.Context, event iam.Event) error {
 // Trail returns the tenant's events before one, the latest first. An empty action stands for all.
 func (t Tenant) Trail(ctx context.Context, action string, before int64, limit int) ([]Entry, error) {
 	if action == "" {
-		return Rows(ctx, t, trail, entryColumns, before, limit)
+		return t.Rows(ctx, trail, entryColumns, before, limit)
 	}
-	return Rows(ctx, t, trailOf, entryColumns, before, limit, action)
+	return t.Rows(ctx, trailOf, entryColumns, before, limit, action)
 }
 
 func entryColumns(e *Entry) []any { return []any{&e.Seq, JSON(&e.Event)} }

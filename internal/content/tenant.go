@@ -70,7 +70,7 @@ func (t Tenant) Exec(ctx context.Context, statement Statement, args ...any) (int
 }
 
 // Rows runs a statement with args as $2 and on. columns says where in a T each column goes.
-func Rows[T any](ctx context.Context, t Tenant, statement Statement, columns func(*T) []any, args ...any) ([]T, error) {
+func (t Tenant) Rows[T any](ctx context.Context, statement Statement, columns func(*T) []any, args ...any) ([]T, error) {
 	on, err := t.runner(ctx, statement, args)
 	if err != nil {
 		return nil, err
@@ -79,17 +79,17 @@ func Rows[T any](ctx context.Context, t Tenant, statement Statement, columns fun
 }
 
 // Column is Rows for a statement with one column.
-func Column[T any](ctx context.Context, t Tenant, statement Statement, args ...any) ([]T, error) {
-	return Rows(ctx, t, statement, func(value *T) []any { return []any{value} }, args...)
+func (t Tenant) Column[T any](ctx context.Context, statement Statement, args ...any) ([]T, error) {
+	return t.Rows(ctx, statement, func(value *T) []any { return []any{value} }, args...)
 }
 
 // Pairs is Rows for a statement whose first column is a key, and whose second is its value.
-func Pairs[T any](ctx context.Context, t Tenant, statement Statement, args ...any) (map[string]T, error) {
+func (t Tenant) Pairs[T any](ctx context.Context, statement Statement, args ...any) (map[string]T, error) {
 	type pair struct {
 		key   string
 		value T
 	}
-	rows, err := Rows(ctx, t, statement, func(p *pair) []any { return []any{&p.key, &p.value} }, args...)
+	rows, err := t.Rows(ctx, statement, func(p *pair) []any { return []any{&p.key, &p.value} }, args...)
 	found := make(map[string]T, len(rows))
 	for _, row := range rows {
 		found[row.key] = row.value
@@ -142,7 +142,7 @@ var count = Scoped(`INSERT INTO corbel_counters AS c (tenant, name, value) VALUE
 // Add adds to one of the tenant's counters, and returns the sum. In a
 // transaction, others who add to it wait for the commit.
 func (t Tenant) Add(ctx context.Context, counter string, n int64) (int64, error) {
-	sum, err := Column[int64](ctx, t, count, counter, n)
+	sum, err := t.Column[int64](ctx, count, counter, n)
 	if err != nil {
 		return 0, err
 	}

@@ -12,7 +12,7 @@ const socketName = "admin.sock"
 
 // withSocket calls use with an address of the admin socket. Such an address is
 // limited to about 100 bytes, so a deep folder is reached by a descriptor.
-func withSocket[T any](d Dir, use func(address string) (T, error)) (zero T, _ error) {
+func (d Dir) withSocket[T any](use func(address string) (T, error)) (zero T, _ error) {
 	if path := d.join(socketName); len(path) < 100 && !strings.HasPrefix(path, "@") {
 		return use(path)
 	}
@@ -29,7 +29,7 @@ func (d Dir) ListenAdmin() (net.Listener, error) {
 	if err := d.RemoveAdmin(); err != nil {
 		return nil, err
 	}
-	return withSocket(d, func(address string) (net.Listener, error) {
+	return d.withSocket(func(address string) (net.Listener, error) {
 		listener, err := net.ListenUnix("unix", &net.UnixAddr{Name: address})
 		if err != nil {
 			return nil, fmt.Errorf("open the admin socket: %w", err)
@@ -44,7 +44,7 @@ func (d Dir) RemoveAdmin() error { return os.RemoveAll(d.join(socketName)) }
 
 // DialAdmin connects to the admin socket.
 func (d Dir) DialAdmin(ctx context.Context) (net.Conn, error) {
-	return withSocket(d, func(address string) (net.Conn, error) {
+	return d.withSocket(func(address string) (net.Conn, error) {
 		return new(net.Dialer).DialContext(ctx, "unix", address)
 	})
 }

@@ -51,7 +51,7 @@ type node struct {
 }
 
 // start runs a server as its own command line would, and waits until it is ready.
-func start[Options any](ctx context.Context, t *tour, run func(context.Context, Options, *slog.Logger, func(*serve.Server)) error, name string, args ...string) *node {
+func (t *tour) start[Options any](ctx context.Context, run func(context.Context, Options, *slog.Logger, func(*serve.Server)) error, name string, args ...string) *node {
 	var options Options
 	if t.err == nil {
 		_, t.err = kong.Must(&options).Parse(append(args, "--data", filepath.Join(t.dir, name)))

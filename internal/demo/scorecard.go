@@ -23,7 +23,7 @@ func (t *tour) showScorecard(ctx context.Context) (apiKey string) {
 		_, t.err = t.admin.LoadShared(ctx, examples.Shared)
 	}
 	if t.err == nil {
-		key, t.err = admin.Perform(ctx, t.admin, tenantapi.IssueTenantKey, tenant.TenantKeyRequest{Workspace: workspace, Name: "Initech"})
+		key, t.err = t.admin.Perform(ctx, tenantapi.IssueTenantKey, tenant.TenantKeyRequest{Workspace: workspace, Name: "Initech"})
 	}
 	client := admin.Public(t.voter.URL, http.Header{"Authorization": {"Bearer " + key.APIKey}})
 	defer client.Close()
@@ -32,10 +32,10 @@ func (t *tour) showScorecard(ctx context.Context) (apiKey string) {
 		var card eval.Scorecard
 		if t.err == nil {
 			request := eval.ScorecardRequest{Dataset: spec.ParseRef("shout"), Harness: spec.ParseRef(harness)}
-			card, t.err = admin.Perform(ctx, client, tenantapi.RunScorecard, request)
+			card, t.err = client.Perform(ctx, tenantapi.RunScorecard, request)
 		}
 		if t.err == nil {
-			card, t.err = admin.Await(ctx, client, tenantapi.GetScorecard, card.ID, func(card eval.Scorecard) eval.Status { return card.Status })
+			card, t.err = client.Await(ctx, tenantapi.GetScorecard, card.ID, func(card eval.Scorecard) eval.Status { return card.Status })
 		}
 		t.say(fmt.Sprintf("  %-16s %d of %d passed", card.Harness.ID+"@"+card.Harness.Version, card.Summary.Passed, card.Summary.Total))
 	}
@@ -48,7 +48,7 @@ const workspace = "initech"
 func (t *tour) showConsole(ctx context.Context) {
 	var link console.Link
 	if t.err == nil {
-		link, t.err = admin.Call[console.Link](ctx, t.admin, http.MethodPost, console.LoginLinkPath, console.LinkRequest{})
+		link, t.err = t.admin.Call[console.Link](ctx, http.MethodPost, console.LoginLinkPath, console.LinkRequest{})
 	}
 	t.write(ctx, iam.Change{Record: &iam.User{ID: link.Subject, DomainID: iam.OwnDomain}})
 	t.write(ctx, iam.Change{Record: schema.Seat{Workspace: workspace, User: link.Subject}.Grant(iam.Admin)})

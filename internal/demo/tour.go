@@ -48,7 +48,7 @@ func (t *tour) issue(ctx context.Context, path string) string {
 }
 
 func (t *tour) give(ctx context.Context, options Options) {
-	if t.voter = start(ctx, t, voter.Run, "voter", "--listen", options.Listen, "--internal-listen", options.InternalListen); t.err != nil {
+	if t.voter = t.start(ctx, voter.Run, "voter", "--listen", options.Listen, "--internal-listen", options.InternalListen); t.err != nil {
 		return
 	}
 	if t.admin, t.err = admin.Open(t.voter.Data); t.err != nil {
@@ -57,7 +57,7 @@ func (t *tour) give(ctx context.Context, options Options) {
 	defer t.admin.Close()
 	t.issuer, t.err = newIssuer()
 	t.apply(ctx, examples.Cloud)
-	t.replica = start(ctx, t, replica.Run, "replica", "--listen", "127.0.0.1:0", "--internal-listen", "127.0.0.1:0",
+	t.replica = t.start(ctx, replica.Run, "replica", "--listen", "127.0.0.1:0", "--internal-listen", "127.0.0.1:0",
 		"--svid", t.issue(ctx, svid.Learner.Path()+"replica"), "--join", t.voter.InternalAddr.String(), "--max-staleness", "3s")
 	nova := t.issue(ctx, "/service/nova")
 	identity, err := svid.Load(nova)
@@ -101,7 +101,7 @@ func (t *tour) showOutage(ctx context.Context) {
 	t.await(ctx, t.replica, false)
 	t.ask(ctx, "rhea", "project:web", "compute:servers:list")
 	t.say("\nThe control plane returns:\n")
-	t.voter = start(ctx, t, voter.Run, "voter", "--listen", t.voter.PublicAddr.String(), "--internal-listen", t.voter.InternalAddr.String())
+	t.voter = t.start(ctx, voter.Run, "voter", "--listen", t.voter.PublicAddr.String(), "--internal-listen", t.voter.InternalAddr.String())
 	t.await(ctx, t.replica, true)
 	t.ask(ctx, "rhea", "project:web", "compute:servers:list")
 }
@@ -178,7 +178,7 @@ func (t *tour) ask(ctx context.Context, user, where, operation string) {
 	reply, err := t.service.Do(ctx, http.MethodPost, t.replica.InternalAddr.String(), check.CheckPath, nil, body, false)
 	var answer admin.Answer
 	if err == nil {
-		answer, err = svid.Decode[admin.Answer](reply)
+		answer, err = reply.Decode[admin.Answer]()
 	}
 	result := answer.Results[operation]
 	verdict, why := result.Verdict(), string(result.Reason)

@@ -53,7 +53,7 @@ var (
 // allowance returns the server's, less what the operator has set for this tenant.
 func (s *Service) allowance(ctx context.Context, t content.Tenant) (Allowance, error) {
 	a := s.options.Allowance
-	_, err := content.Rows(ctx, t, readAllowance, func(*struct{}) []any { return []any{content.JSON(&a)} })
+	_, err := t.Rows(ctx, readAllowance, func(*struct{}) []any { return []any{content.JSON(&a)} })
 	return a, err
 }
 
@@ -62,11 +62,11 @@ func (s *Service) usage(ctx context.Context, t content.Tenant) (u Usage, err err
 	if u.Allowance, err = s.allowance(ctx, t); err != nil {
 		return u, err
 	}
-	used, err := content.Pairs[int64](ctx, t, readCounters, caseCounter(at), timeCounter(at))
+	used, err := t.Pairs[int64](ctx, readCounters, caseCounter(at), timeCounter(at))
 	if err != nil {
 		return u, err
 	}
-	open, err := content.Column[int](ctx, t, countOpen)
+	open, err := t.Column[int](ctx, countOpen)
 	if err != nil {
 		return u, err
 	}

@@ -58,7 +58,7 @@ var allOfKind = content.Scoped(`SELECT body FROM corbel_specs WHERE tenant = $1 
 // clusterCredentials returns the secrets that any runtime names, the tenant's own or shared.
 func clusterCredentials(ctx context.Context, t content.Tenant) (names []string, _ error) {
 	for _, owner := range []content.Tenant{t, t.Beside(Shared)} {
-		all, err := content.Rows(ctx, owner, allOfKind, func(r *spec.Runtime) []any { return []any{content.JSON(r)} }, Runtimes.Kind)
+		all, err := owner.Rows(ctx, allOfKind, func(r *spec.Runtime) []any { return []any{content.JSON(r)} }, Runtimes.Kind)
 		if err != nil {
 			return nil, err
 		}

@@ -58,7 +58,7 @@ func casesIn(ctx context.Context, t content.Tenant, digest string, from, to int)
 		start int
 		cases []jsontext.Value
 	}
-	rows, err := content.Rows(ctx, t, readChunks, func(r *row) []any { return []any{&r.start, content.JSON(&r.cases)} }, digest, from, to)
+	rows, err := t.Rows(ctx, readChunks, func(r *row) []any { return []any{&r.start, content.JSON(&r.cases)} }, digest, from, to)
 	for _, r := range rows {
 		for place := max(from, r.start); place < min(to, r.start+len(r.cases)) && err == nil; place++ {
 			cases = append(cases, spec.Case{})

@@ -104,7 +104,7 @@ func differences(ctx context.Context, t content.Tenant, ids [2]string, pairs []p
 		for _, p := range pairs {
 			places = append(places, strconv.Itoa(int(p[side])))
 		}
-		results, err := content.Rows(ctx, t, resultsAt, (*CaseResult).columns, id, content.List(places))
+		results, err := t.Rows(ctx, resultsAt, (*CaseResult).columns, id, content.List(places))
 		if err != nil {
 			return nil, err
 		}

@@ -57,7 +57,7 @@ func (rs *rankings) of(ctx context.Context, t content.Tenant, ids [2]string, don
 	var marks [2][]mark
 	for side, id := range ids {
 		var err error
-		if marks[side], err = content.Rows(ctx, t, readMarks, func(m *mark) []any { return []any{&m.caseID, &m.verdict, &m.place} }, id); err != nil {
+		if marks[side], err = t.Rows(ctx, readMarks, func(m *mark) []any { return []any{&m.caseID, &m.verdict, &m.place} }, id); err != nil {
 			return ranking{}, err
 		}
 	}

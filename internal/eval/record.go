@@ -102,7 +102,7 @@ var (
 
 func recordIn(ctx context.Context, t content.Tenant, kind, id string) (*record, error) {
 	if len(id) == secrets.IDLength && iam.CheckID(id) == nil {
-		if rows, err := content.Rows(ctx, t, readRecord, (*record).columns, kind, id); err != nil {
+		if rows, err := t.Rows(ctx, readRecord, (*record).columns, kind, id); err != nil {
 			return nil, err
 		} else if rows != nil {
 			return &rows[0], nil
@@ -142,7 +142,7 @@ func (s *Service) records(ctx context.Context, by *tenant.Principal, kind string
 		}
 	}
 	statement := content.Scoped(`SELECT ` + recordColumns + ` FROM corbel_runs WHERE tenant = $1 AND kind = $2 AND id < $3` + where + ` ORDER BY id DESC LIMIT $4`)
-	rows, err := content.Rows(ctx, s.tenants.ContentOf(by), statement, (*record).columns, args...)
+	rows, err := s.tenants.ContentOf(by).Rows(ctx, statement, (*record).columns, args...)
 	return route.Cut(rows, page.Limit, func(r record) string { return r.ID }), err
 }
 

@@ -114,7 +114,7 @@ func (r Registry[S]) Register(ctx context.Context, s *Service, by *tenant.Princi
 			return err
 		}
 		if !done.Created {
-			digests, err := content.Pairs[string](ctx, t, digestsOf, r.Kind, p.ID)
+			digests, err := t.Pairs[string](ctx, digestsOf, r.Kind, p.ID)
 			if err == nil && digests[p.Version] != p.digest {
 				err = r.errImmutable(p.Head)
 			}
@@ -163,7 +163,7 @@ func (r Registry[S]) Validate(ctx context.Context, s *Service, by *tenant.Princi
 	if err != nil {
 		return Validation{}, err
 	}
-	digests, err := content.Pairs[string](ctx, s.ownerOf(by).Tenant, digestsOf, r.Kind, p.ID)
+	digests, err := s.ownerOf(by).Tenant.Pairs[string](ctx, digestsOf, r.Kind, p.ID)
 	stored, exists := digests[p.Version]
 	versions := slices.Collect(maps.Keys(digests))
 	spec.SortVersions(versions)

@@ -50,9 +50,9 @@ var (
 // resultsOf returns a record's results from a place on. An empty verdict stands for all.
 func resultsOf(ctx context.Context, t content.Tenant, id string, verdict attempt.Verdict, from, limit int) ([]CaseResult, error) {
 	if verdict == "" {
-		return content.Rows(ctx, t, allResults, (*CaseResult).columns, id, from, limit)
+		return t.Rows(ctx, allResults, (*CaseResult).columns, id, from, limit)
 	}
-	return content.Rows(ctx, t, someResults, (*CaseResult).columns, id, from, limit, string(verdict))
+	return t.Rows(ctx, someResults, (*CaseResult).columns, id, from, limit, string(verdict))
 }
 
 // ResultQuery asks for a page of a scorecard's results.

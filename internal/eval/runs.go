@@ -60,7 +60,7 @@ func (s *Service) SubmitRun(ctx context.Context, by *tenant.Principal, request R
 var readInput = content.Scoped(`SELECT input FROM corbel_runs WHERE tenant = $1 AND kind = 'run' AND id = $2`)
 
 func inputOf(ctx context.Context, t content.Tenant, runID string) ([]spec.Case, error) {
-	return content.Rows(ctx, t, readInput, func(c *spec.Case) []any { return []any{content.JSON(c)} }, runID)
+	return t.Rows(ctx, readInput, func(c *spec.Case) []any { return []any{content.JSON(c)} }, runID)
 }
 
 // GetRun describes a run, with its output once it has one.

@@ -40,7 +40,7 @@ var (
 
 // openLanes adds lanes for so many more cases, as far as the tenant may have them. Each needs its turn queued.
 func openLanes(ctx context.Context, t content.Tenant, cases, concurrency int) (opened []content.Lane, _ error) {
-	existing, err := content.Column[int](ctx, t, laneNumbers)
+	existing, err := t.Column[int](ctx, laneNumbers)
 	for number := 0; number < concurrency && len(opened) < cases && err == nil; number++ {
 		if !slices.Contains(existing, number) {
 			opened = append(opened, content.Lane{Tenant: t.Key(), Number: number, Turn: rand.Text()})
@@ -101,7 +101,7 @@ func (u *turn) step(ctx context.Context, t content.Tenant) error {
 	}
 	ran, result := u.record != nil, u.result
 	u.record, u.result = nil, nil
-	lanes, err := content.Rows(ctx, t, holdLane, func(h *held) []any { return []any{&h.kind, &h.id, &h.place, &h.tries} }, u.lane.Number, u.lane.Turn, content.Time(iam.Now()))
+	lanes, err := t.Rows(ctx, holdLane, func(h *held) []any { return []any{&h.kind, &h.id, &h.place, &h.tries} }, u.lane.Number, u.lane.Turn, content.Time(iam.Now()))
 	if err != nil || lanes == nil {
 		return err
 	}
@@ -151,7 +151,7 @@ func (u *turn) claim(ctx context.Context, t content.Tenant, ran bool, used int64
 	allowance, err := u.allowance(ctx, t)
 	var waiting []record
 	for err == nil {
-		if waiting, err = content.Rows(ctx, t, nextRecord, (*record).columns); err != nil || waiting == nil || used/1000 < allowance.MonthlySeconds {
+		if waiting, err = t.Rows(ctx, nextRecord, (*record).columns); err != nil || waiting == nil || used/1000 < allowance.MonthlySeconds {
 			break
 		}
 		err = waiting[0].end(ctx, t, Failed, allowance.errOutOfTime().Error())
@@ -186,7 +186,7 @@ func (u *turn) claim(ctx context.Context, t content.Tenant, ran bool, used int64
 
 // hasLowerLane reports whether the tenant's work goes on without this lane.
 func (u *turn) hasLowerLane(ctx context.Context, t content.Tenant) bool {
-	numbers, err := content.Column[int](ctx, t, laneNumbers)
+	numbers, err := t.Column[int](ctx, laneNumbers)
 	return err == nil && slices.Min(numbers) < u.lane.Number
 }
 

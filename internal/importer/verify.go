@@ -145,7 +145,7 @@ func (v *verifier) compare(ctx context.Context, server *admin.Client, n int, fou
 		for _, t := range run {
 			request.Checks = append(request.Checks, question{Target: admin.WireTarget(t)})
 		}
-		reply, err := admin.Call[inspected](ctx, server, http.MethodPost, check.InspectPath, request)
+		reply, err := server.Call[inspected](ctx, http.MethodPost, check.InspectPath, request)
 		if err != nil {
 			return err
 		}

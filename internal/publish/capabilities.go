@@ -59,5 +59,5 @@ func (p *Publisher) capabilities(c *route.Call) error {
 	if err != nil {
 		return err
 	}
-	return route.Reply(c, doc)
+	return c.Reply(doc)
 }

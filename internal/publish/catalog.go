@@ -58,7 +58,7 @@ func (p *Publisher) catalog(c *route.Call) error {
 	if err != nil {
 		return err
 	}
-	return route.ReplyPage(c, services, next)
+	return c.ReplyPage(services, next)
 }
 
 func (p *Publisher) admitReader(c *route.Call, s state) error {

@@ -66,5 +66,5 @@ func (p *Publisher) introspect(c *route.Call) error {
 		return err
 	}
 	c.W.Header().Set("Cache-Control", "no-store")
-	return route.Reply(c, reply)
+	return c.Reply(reply)
 }

@@ -12,7 +12,7 @@ import (
 )
 
 // document serves what is the same for everyone, and so may be cached briefly.
-func document[T any](p *Publisher, c *route.Call, of func(*iam.OwnIssuer) (T, error)) error {
+func (p *Publisher) document[T any](c *route.Call, of func(*iam.OwnIssuer) (T, error)) error {
 	var body T
 	err := p.view(func(view source.View) (err error) {
 		if view.Trust().Own == nil {
@@ -26,11 +26,11 @@ func document[T any](p *Publisher, c *route.Call, of func(*iam.OwnIssuer) (T, er
 	}
 	c.W.Header().Set("Cache-Control", "public, max-age=30")
 	c.W.Header().Set("Access-Control-Allow-Origin", "*")
-	return route.Reply(c, body)
+	return c.Reply(body)
 }
 
 func (p *Publisher) keys(c *route.Call) error {
-	return document(p, c, func(own *iam.OwnIssuer) (jsontext.Value, error) { return credential.KeySet(own, false) })
+	return p.document(c, func(own *iam.OwnIssuer) (jsontext.Value, error) { return credential.KeySet(own, false) })
 }
 
 // metadata is RFC 8414's, with what OpenID Connect's discovery adds for verifiers.
@@ -51,7 +51,7 @@ var grantTypes = []string{iam.GrantExchange, iam.GrantClientCredentials, iam.Gra
 
 // The keys are this node's own copy, so that verifiers do not depend on the control plane.
 func (p *Publisher) metadata(c *route.Call) error {
-	return document(p, c, func(own *iam.OwnIssuer) (metadata, error) {
+	return p.document(c, func(own *iam.OwnIssuer) (metadata, error) {
 		return metadata{
 			Issuer: own.Iss, JWKSURI: p.PublicURL + JWKSPath, TokenEndpoint: own.Iss + TokenPath, RevocationEndpoint: own.Iss + RevokePath,
 			GrantTypes: grantTypes, SubjectTypes: []string{"public"}, Algorithms: []string{string(jose.EdDSA)},

@@ -82,11 +82,11 @@ func (c *Call) Page(filters ...string) (Page, url.Values, error) {
 }
 
 // ReplyPage sends a page. next is the key of its last item, if more follow.
-func ReplyPage[T any](c *Call, items []T, next string) error {
+func (c *Call) ReplyPage[T any](items []T, next string) error {
 	if next != "" {
 		c.W.Header().Set("Link", NextLink(*c.R.URL, next))
 	}
-	return Reply(c, items)
+	return c.Reply(items)
 }
 
 // Paging is the part of a tenant request that asks for a page.

@@ -72,7 +72,7 @@ func Abort() { panic(http.ErrAbortHandler) }
 // server's limit on the reply does not apply.
 func JSON[In, Out any](do func(*Call, In) (Out, error)) func(*Call) error {
 	return func(c *Call) error {
-		in, err := ReadJSON[In](c)
+		in, err := c.ReadJSON[In]()
 		if err != nil {
 			return err
 		}
@@ -81,12 +81,12 @@ func JSON[In, Out any](do func(*Call, In) (Out, error)) func(*Call) error {
 		if err != nil {
 			return err
 		}
-		return Reply(c, out)
+		return c.Reply(out)
 	}
 }
 
 // ReadJSON reads the body. An empty one is the zero In.
-func ReadJSON[In any](c *Call) (in In, _ error) {
+func (c *Call) ReadJSON[In any]() (in In, _ error) {
 	body, err := c.Body()
 	if err != nil || len(body) == 0 {
 		return in, err
@@ -118,10 +118,10 @@ func (c *Call) Body() ([]byte, error) {
 }
 
 // Reply sends value as JSON.
-func Reply[T any](c *Call, value T) error { return ReplyStatus(c, http.StatusOK, value) }
+func (c *Call) Reply[T any](value T) error { return c.ReplyStatus(http.StatusOK, value) }
 
 // ReplyStatus is Reply with another status.
-func ReplyStatus[T any](c *Call, status int, value T) error {
+func (c *Call) ReplyStatus[T any](status int, value T) error {
 	body, err := json.Marshal(value)
 	if err != nil {
 		return err

@@ -7,7 +7,6 @@ import (
 	"slices"
 
 	"github.com/corbel-iam/corbel/internal/source/keystone"
-	"github.com/corbel-iam/corbel/internal/svid"
 )
 
 const marksPath = "keystone-marks"
@@ -45,7 +44,7 @@ func (s *Server) marksOf(ctx context.Context, address string, probe []byte) (mar
 	defer cancel()
 	reply, err := s.Client.Do(ctx, http.MethodPost, address, s.Mesh.Path(marksPath), nil, probe, !slices.Contains(s.Join, address))
 	if err == nil {
-		marks, err = svid.Decode[[]keystone.Mark](reply)
+		marks, err = reply.Decode[[]keystone.Mark]()
 	}
 	if err != nil || !reply.Peer.Role.IsNode() {
 		return nil // the lag shows it

@@ -10,7 +10,6 @@ import (
 
 	"github.com/corbel-iam/corbel/internal/pulse"
 	"github.com/corbel-iam/corbel/internal/route"
-	"github.com/corbel-iam/corbel/internal/svid"
 )
 
 const pulsePath = "pulse"
@@ -53,7 +52,7 @@ func (s *Server) sendPulse(ctx context.Context, board *pulse.Board, counters pro
 			board.Add(m.SpiffeID, p, time.Now())
 		} else if m.Voter {
 			// One that is missed shows as a gap, which is the news.
-			calls.Go(func() { _, _ = svid.Call[route.None](ctx, s.Client, m.Address, s.Mesh.Path(pulsePath), p) })
+			calls.Go(func() { _, _ = s.Client.Call[route.None](ctx, m.Address, s.Mesh.Path(pulsePath), p) })
 		}
 	}
 	calls.Wait()

@@ -83,7 +83,7 @@ func (c *Client) Do(ctx context.Context, method, address, path string, header ht
 const maxReplyBytes = 4 << 20
 
 // Call posts JSON to a voter and reads JSON. A refusal is a *problem.Problem.
-func Call[Out, In any](ctx context.Context, c *Client, address, path string, in In) (out Out, _ error) {
+func (c *Client) Call[Out, In any](ctx context.Context, address, path string, in In) (out Out, _ error) {
 	body, err := json.Marshal(in)
 	if err != nil {
 		return out, err
@@ -92,11 +92,11 @@ func Call[Out, In any](ctx context.Context, c *Client, address, path string, in 
 	if err != nil {
 		return out, err
 	}
-	return Decode[Out](reply)
+	return reply.Decode[Out]()
 }
 
 // Decode reads and closes a reply of JSON.
-func Decode[Out any](reply Reply) (out Out, _ error) {
+func (reply Reply) Decode[Out any]() (out Out, _ error) {
 	defer reply.Body.Close()
 	if reply.StatusCode != http.StatusOK {
 		return out, problem.Read(reply.Response)

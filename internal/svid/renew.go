@@ -52,7 +52,7 @@ func (c *Client) Renew(ctx context.Context, addresses []string) error {
 	for _, address := range addresses {
 		var issued Issued
 		attempt, cancel := context.WithTimeout(ctx, 5*dialTimeout)
-		issued, err = Call[Issued](attempt, c, address, RenewPath, Renewal{csr})
+		issued, err = c.Call[Issued](attempt, address, RenewPath, Renewal{csr})
 		if cancel(); err == nil {
 			defer c.Close() // they carry the old one
 			return c.Replace(Files{[]byte(issued.Certificate), current.Key, []byte(issued.Bundle)})

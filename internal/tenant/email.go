@@ -39,7 +39,7 @@ func (s *Service) saveEmailEverywhere(ctx context.Context, by *Principal) (done 
 // Emails returns the emails that the active workspace has for some subjects, as far as they can be read.
 func (s *Service) Emails(ctx context.Context, by *Principal, subjects ...string) (emails map[string]string) {
 	s.extra(ctx, "read emails", func(ctx context.Context) (err error) {
-		emails, err = content.Pairs[string](ctx, s.ContentOf(by), emailsOf, content.List(subjects))
+		emails, err = s.ContentOf(by).Pairs[string](ctx, emailsOf, content.List(subjects))
 		return err
 	})
 	return emails

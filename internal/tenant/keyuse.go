@@ -120,7 +120,7 @@ func (s *Service) addLastUse(ctx context.Context, by *Principal, keys []Key) {
 		ids[i], keys[i].LastUsedAt = keys[i].ID, s.uses.get(by.useOf(keys[i].ID))
 	}
 	s.extra(ctx, "read when keys were used", func(ctx context.Context) error {
-		saved, err := content.Pairs[content.Time](ctx, s.ContentOf(by), usesOf, content.List(ids))
+		saved, err := s.ContentOf(by).Pairs[content.Time](ctx, usesOf, content.List(ids))
 		for i := range keys {
 			keys[i].LastUsedAt = max(keys[i].LastUsedAt, iam.Instant(saved[keys[i].ID]))
 		}

@@ -84,7 +84,7 @@ func (s *Service) logo(ctx context.Context, d *iam.Domain) string {
 	logo, known := s.logos.Get(id)
 	if !known {
 		s.extra(ctx, "read a logo", func(ctx context.Context) error {
-			found, err := content.Column[string](ctx, s.Content.Tenant(id.tenant), getLogo, id.digest)
+			found, err := s.Content.Tenant(id.tenant).Column[string](ctx, getLogo, id.digest)
 			if len(found) > 0 {
 				logo = found[0]
 				s.logos.Add(id, logo)

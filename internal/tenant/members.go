@@ -67,7 +67,7 @@ func (s *Service) matching(ctx context.Context, by *Principal, text, after strin
 	const batch = 2 * route.DefaultPage
 	return func(yield func(string, error) bool) {
 		for more := true; more; {
-			subjects, err := content.Column[string](ctx, s.ContentOf(by), findEmails, after, content.Contains(text), batch)
+			subjects, err := s.ContentOf(by).Column[string](ctx, findEmails, after, content.Contains(text), batch)
 			if more = len(subjects) == batch; err != nil {
 				yield("", err)
 			}

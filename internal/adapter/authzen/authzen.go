@@ -35,7 +35,7 @@ func Register(mux route.Mux, checks *check.Handler) {
 		identify(c.W, c.R)
 		// A client must discard a document that names another URL than the one it asked.
 		base := "https://" + c.R.Host
-		return route.Reply(c, metadata{base, base + EvaluationPath, base + EvaluationsPath})
+		return c.Reply(metadata{base, base + EvaluationPath, base + EvaluationsPath})
 	})
 }
 

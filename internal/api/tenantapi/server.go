@@ -159,10 +159,10 @@ func (s *Server) handler(o *Operation, authenticate func(*route.Call) (*tenant.P
 			return nil
 		case repeatable:
 			if reply.Repeated() {
-				return route.Reply(c, reply)
+				return c.Reply(reply)
 			}
 		}
-		return route.ReplyStatus(c, o.Status, reply)
+		return c.ReplyStatus(o.Status, reply)
 	}
 }
 

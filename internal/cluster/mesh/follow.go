@@ -125,7 +125,7 @@ func (f *follower) tend(ctx context.Context) error {
 	}
 	call, cancel := context.WithTimeout(ctx, helloTimeout)
 	defer cancel()
-	_, err = svid.Call[route.None](call, f.Client, leader, f.Path(JoinPath), Application{status.ID, status.History.ID, f.Address})
+	_, err = f.Client.Call[route.None](call, leader, f.Path(JoinPath), Application{status.ID, status.History.ID, f.Address})
 	f.dialVoters(ctx)
 	return err
 }

@@ -104,7 +104,7 @@ func (m *Mesh) greet(ctx context.Context, address string, peerWillDo bool) (Hell
 	if err != nil {
 		return Hello{}, err
 	}
-	h, err := svid.Decode[Hello](reply)
+	h, err := reply.Decode[Hello]()
 	if err != nil || m.Admit(reply.Peer) != nil {
 		if reply.Peer.Role != svid.Voter && !problem.Is(err, problem.Conflict) || err == nil {
 			err = errors.New(address + " does not take this node, or has been removed")

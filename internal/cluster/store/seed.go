@@ -49,7 +49,7 @@ func (s *Snapshot) Send(w io.Writer) (Digest, error) {
 	for more := it.First(); more && err == nil; {
 		var value []byte
 		value, err = it.ValueAndErr()
-		addOp(&ops, it.Key(), value, false)
+		ops.add(it.Key(), value, false)
 		if more = it.Next(); err == nil && (!more || ops.Size() >= frameBytes) {
 			err = frame(ops.data)
 			ops.Continue()

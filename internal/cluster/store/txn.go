@@ -24,11 +24,11 @@ func (o *Ops) Add(op Op) error {
 	if op.Key <= string(o.last) || op.Key < firstStateKey || op.Key >= endOfKeys {
 		return fmt.Errorf("key %q is reserved or out of order", op.Key)
 	}
-	addOp(o, op.Key, op.Value, op.Delete)
+	o.add(op.Key, op.Value, op.Delete)
 	return nil
 }
 
-func addOp[Text string | []byte](o *Ops, key, value Text, remove bool) {
+func (o *Ops) add[Text string | []byte](key, value Text, remove bool) {
 	shared := 0
 	for limit := min(len(o.data), len(o.last), len(key)); shared < limit && o.last[shared] == key[shared]; {
 		shared++

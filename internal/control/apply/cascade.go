@@ -40,7 +40,7 @@ func (p *planner) cascade() {
 	}
 	for key := range mentions {
 		if c := p.imply(key); c.after != "" {
-			c.after = p.encode(p.prune(decode[iam.Record](p, key, c.after)))
+			c.after = p.encode(p.prune(p.decode[iam.Record](key, c.after)))
 		}
 	}
 	p.adopt()

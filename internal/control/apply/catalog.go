@@ -30,7 +30,7 @@ func (p *planner) checkCatalog(b *Batch) (*decide.Policy, store.Op) {
 		policyOf = raftsource.CompilePolicy
 	}
 	stored, err := policyOf(p.stored)
-	roles, operations := puts[*iam.Role](p, iam.KindRole), puts[*iam.Operation](p, iam.KindOperation)
+	roles, operations := p.puts[*iam.Role](iam.KindRole), p.puts[*iam.Operation](iam.KindOperation)
 	if p.fail(err); p.err == nil {
 		p.checkRoleNames(stored, roles)
 		p.checkImplication(stored, roles)
@@ -46,10 +46,10 @@ type placed[R iam.Record] struct {
 
 // puts returns the records of a kind that are new or differ, as they were read,
 // so that a clash is put down to the later line.
-func puts[R iam.Record](p *planner, kind iam.Kind) (all []placed[R]) {
+func (p *planner) puts[R iam.Record](kind iam.Kind) (all []placed[R]) {
 	for _, c := range p.ofKind(kind) {
 		if c.after != "" && c.effective() {
-			all = append(all, placed[R]{decode[R](p, c.key, c.after), c.at})
+			all = append(all, placed[R]{p.decode[R](c.key, c.after), c.at})
 		}
 	}
 	slices.SortStableFunc(all, func(x, y placed[R]) int { return x.at.compare(y.at) })

@@ -114,7 +114,7 @@ func (p *planner) lonePermissions() []Shift {
 		if schema.GivesRole(key) {
 			continue
 		}
-		grant := decode[*iam.Grant](p, key, value)
+		grant := p.decode[*iam.Grant](key, value)
 		if p.err != nil {
 			return nil
 		}

@@ -36,7 +36,7 @@ func (p *planner) checkProjects() {
 		}
 		node := h.node(c.key)
 		h.measure(node, c.at)
-		if old := decode[*iam.Project](p, c.key, c.before); old != nil && node.Project != nil &&
+		if old := p.decode[*iam.Project](c.key, c.before); old != nil && node.Project != nil &&
 			(old.ParentID != node.ParentID || old.DomainID != node.DomainID) {
 			h.descend(c.key, c.at)
 		}
@@ -46,7 +46,7 @@ func (p *planner) checkProjects() {
 func (h hierarchy) node(key string) *projectNode {
 	node := h.nodes[key]
 	if node == nil {
-		if node = (&projectNode{Project: decode[*iam.Project](h.planner, key, h.after(key))}); node.Project == nil {
+		if node = (&projectNode{Project: h.planner.decode[*iam.Project](key, h.after(key))}); node.Project == nil {
 			node.depth = faulty
 		}
 		h.nodes[key] = node

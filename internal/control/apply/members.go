@@ -63,7 +63,7 @@ func (p *planner) endCredentials() (more bool) {
 	}
 	keeps := make(map[string]bool) // by user
 	for _, c := range p.ofKind(iam.KindAPIKey) {
-		if key := decode[*iam.APIKey](p, c.key, cmp.Or(c.after, c.before)); key != nil && iam.IsKeyUser(key.UserID) {
+		if key := p.decode[*iam.APIKey](c.key, cmp.Or(c.after, c.before)); key != nil && iam.IsKeyUser(key.UserID) {
 			keeps[key.UserID] = keeps[key.UserID] || c.after != ""
 		}
 	}
@@ -89,7 +89,7 @@ func (p *planner) keepRemovals() {
 		if c.before == "" || c.after == "" || !c.effective() {
 			continue
 		}
-		if old, next := decode[*iam.Tenure](p, c.key, c.before), decode[*iam.Tenure](p, c.key, c.after); old != nil && next != nil && old.RemovedAt > next.RemovedAt {
+		if old, next := p.decode[*iam.Tenure](c.key, c.before), p.decode[*iam.Tenure](c.key, c.after); old != nil && next != nil && old.RemovedAt > next.RemovedAt {
 			next.RemovedAt = old.RemovedAt
 			c.after = p.encode(next)
 		}
@@ -111,7 +111,7 @@ func (p *planner) followMembers() []move {
 			continue
 		}
 		c := p.imply(key)
-		tenure := cmp.Or(decode[*iam.Tenure](p, key, c.after), m.Tenure())
+		tenure := cmp.Or(p.decode[*iam.Tenure](key, c.after), m.Tenure())
 		if m.to == "" {
 			tenure.RemovedAt = p.now
 		} else {

@@ -115,7 +115,7 @@ func (p *planner) before(key string) string {
 }
 
 // decode returns the record with a value, or nil if there is none.
-func decode[R iam.Record](p *planner, key, value string) (record R) {
+func (p *planner) decode[R iam.Record](key, value string) (record R) {
 	if value != "" {
 		var err error
 		record, err = schema.DecodeAs[R](key, value)

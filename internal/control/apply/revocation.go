@@ -47,7 +47,7 @@ func (p *planner) revoke(c *change) {
 // id would otherwise revoke nothing and look like success.
 func (p *planner) checkRevocations() {
 	for _, c := range p.ofKind(iam.KindRevocation) {
-		r := decode[*iam.Revocation](p, c.key, c.after)
+		r := p.decode[*iam.Revocation](c.key, c.after)
 		if r == nil || r.UserID == "" || r.UserDeleted {
 			continue
 		}

@@ -52,7 +52,7 @@ func (p *planner) checkOrigins() {
 	}
 	for _, c := range slices.Concat(p.ofKind(iam.KindProject), p.ofKind(iam.KindUser), p.ofKind(iam.KindGroup)) {
 		if c.effective() && c.before != "" && c.after != "" {
-			from, to := DomainOf(decode[iam.Record](p, c.key, c.before)), DomainOf(decode[iam.Record](p, c.key, c.after))
+			from, to := DomainOf(p.decode[iam.Record](c.key, c.before)), DomainOf(p.decode[iam.Record](c.key, c.after))
 			if routed(from, p.before) != routed(to, p.after) {
 				fault(c, fmt.Errorf("cannot move from the domain %q to %q: one is Keystone's, and the other Corbel's own", from, to))
 			}
@@ -64,7 +64,7 @@ func (p *planner) checkOrigins() {
 func (p *planner) checkHomes() {
 	store := func(id iam.Home, value func(string) string) *iam.Store {
 		key := schema.Key(&iam.Store{ID: id})
-		return cmp.Or(decode[*iam.Store](p, key, value(key)), &iam.Store{})
+		return cmp.Or(p.decode[*iam.Store](key, value(key)), &iam.Store{})
 	}
 	for _, c := range p.ofKind(iam.KindStore) {
 		if id := iam.Home(c.key[1:]); c.before != "" && c.after != "" && (store(id, p.before).LDAP == nil) != (store(id, p.after).LDAP == nil) {
@@ -72,12 +72,12 @@ func (p *planner) checkHomes() {
 		}
 	}
 	for _, c := range p.ofKind(iam.KindRoute) {
-		if r := decode[*iam.Route](p, c.key, c.after); r != nil && (store(r.Identity, p.after).OpenFGA != nil || store(r.Assignments, p.after).LDAP != nil) {
+		if r := p.decode[*iam.Route](c.key, c.after); r != nil && (store(r.Identity, p.after).OpenFGA != nil || store(r.Assignments, p.after).LDAP != nil) {
 			p.faults.add(c.at, fmt.Errorf("%s: a directory holds only identity, and OpenFGA only assignments", schema.Describe(c.key)))
 		}
 	}
 	unmapped := func(key, value string) bool {
-		if r := decode[*iam.Route](p, key, value); r != nil {
+		if r := p.decode[*iam.Route](key, value); r != nil {
 			layout := store(r.Identity, p.after).LDAP
 			return layout != nil && layout.UnmappedIDs
 		}

@@ -34,7 +34,7 @@ func (p *planner) trail(by *Batch, moves []move) []store.Op {
 	}
 	for _, c := range p.ofKind(iam.KindInvite) {
 		if c.effective() {
-			o.inviteChanged(decode[*iam.Invite](p, c.key, c.before), decode[*iam.Invite](p, c.key, c.after))
+			o.inviteChanged(p.decode[*iam.Invite](c.key, c.before), p.decode[*iam.Invite](c.key, c.after))
 		}
 	}
 	for _, m := range moves {
@@ -49,7 +49,7 @@ func (p *planner) trail(by *Batch, moves []move) []store.Op {
 		}
 	}
 	for _, c := range p.ofKind(iam.KindAPIKey) {
-		o.keyChanged(decode[*iam.APIKey](p, c.key, c.before), decode[*iam.APIKey](p, c.key, c.after))
+		o.keyChanged(p.decode[*iam.APIKey](c.key, c.before), p.decode[*iam.APIKey](c.key, c.after))
 	}
 	return o.ops
 }

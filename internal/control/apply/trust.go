@@ -22,7 +22,7 @@ func (p *planner) checkIssuers() {
 // chains could leave a delegation out, and so act with all of the user's authority.
 func (p *planner) checkPosture() {
 	asserts := func(key, value string) bool {
-		caller := decode[*iam.Caller](p, key, value)
+		caller := p.decode[*iam.Caller](key, value)
 		return caller != nil && caller.AssertsChain && !bool(caller.Disabled)
 	}
 	exists := func(_, value string) bool { return value != "" }

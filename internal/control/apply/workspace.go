@@ -13,7 +13,7 @@ import (
 
 // workspaceIn returns the domain with a stored value if that is a workspace, or nil.
 func (p *planner) workspaceIn(key, value string) *iam.Domain {
-	if d := decode[*iam.Domain](p, key, value); d != nil && d.Workspace != nil {
+	if d := p.decode[*iam.Domain](key, value); d != nil && d.Workspace != nil {
 		return d
 	}
 	return nil

@@ -51,7 +51,7 @@ func (k *Keystone) Route(ctx context.Context, stored store.Reader, batch *apply.
 	if r.routing, err = k.source.RoutingOf(stored); err != nil || r.routing == nil && !batch.Has(iam.KindStore) {
 		return Write{Batch: batch}, err
 	}
-	r.store = cmp.Or(after(r, &iam.Store{ID: iam.InKeystone}), &iam.Store{})
+	r.store = cmp.Or(r.after(&iam.Store{ID: iam.InKeystone}), &iam.Store{})
 	// Keystone is asked about what would dangle, what would be assigned there, and what is new.
 	needed, fresh := make(map[string]bool), make(map[string]bool)
 	var grants []iam.Change
@@ -133,7 +133,7 @@ func (r *router) record(key string) iam.Record {
 	return record
 }
 
-func after[R iam.Record](r *router, identity R) R {
+func (r *router) after[R iam.Record](identity R) R {
 	record, _ := r.record(schema.Key(identity)).(R)
 	return record
 }
@@ -142,7 +142,7 @@ func after[R iam.Record](r *router, identity R) R {
 func (r *router) route(domain string) *iam.Route {
 	route, ok := r.routes[domain]
 	if !ok {
-		route = after(r, &iam.Route{DomainID: domain})
+		route = r.after(&iam.Route{DomainID: domain})
 		r.routes[domain] = route
 	}
 	return route
@@ -166,7 +166,7 @@ func (r *router) served(key string) (iam.Record, *iam.Route) {
 	}
 	domain := apply.DomainOf(row)
 	route := r.route(domain)
-	if route == nil && r.store.AllDomains && after(r, &iam.Domain{ID: domain}) == nil {
+	if route == nil && r.store.AllDomains && r.after(&iam.Domain{ID: domain}) == nil {
 		route = iam.RouteTo(domain, iam.InKeystone)
 	}
 	if record := r.record(key); route == nil || record != nil && apply.DomainOf(record) != domain {
@@ -263,7 +263,7 @@ func (r *router) place(key string) {
 	case *iam.Group:
 		r.added[key] = row
 	}
-	if domain := (&iam.Domain{ID: route.DomainID, Disabled: true}); after(r, domain) == nil {
+	if domain := (&iam.Domain{ID: route.DomainID, Disabled: true}); r.after(domain) == nil {
 		if named, ok := r.rows[schema.Key(domain)].(*iam.Domain); ok {
 			domain.Name = named.Name
 		}
@@ -299,7 +299,7 @@ func (r *router) assignments(grants []iam.Change) (Write, error) {
 
 // role returns Keystone's namesake of the role record with an id or, with no such record, its role of that id.
 func (r *router) role(id string) *iam.Role {
-	record := after(r, &iam.Role{ID: id})
+	record := r.after(&iam.Role{ID: id})
 	for _, role := range r.roles {
 		same := role.ID == id
 		if record != nil {

@@ -130,7 +130,7 @@ func (c *Cluster) ask(ctx context.Context, r Request) (Report, error) {
 	}
 	ctx, cancel := context.WithTimeout(ctx, callLimit)
 	defer cancel()
-	return svid.Call[Report](ctx, c.Authz.Client, leader, c.Secrets.Path(managePath), r)
+	return c.Authz.Client.Call[Report](ctx, leader, c.Secrets.Path(managePath), r)
 }
 
 func names(name, spiffeID string) bool { return name == spiffeID || name == path.Base(spiffeID) }

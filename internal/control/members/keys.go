@@ -40,7 +40,7 @@ func (c *Cluster) trade(ctx context.Context, with cluster.Member) error {
 	// The keys go to that very voter, not to whichever node has its address now.
 	client := svid.NewClient(c.Authz.Client.Identity).Only(with.SpiffeID)
 	defer client.Close()
-	theirs, err := svid.Call[secrets.Keys](ctx, client, with.Address, c.Secrets.Path(keysPath), c.keyring.Keys())
+	theirs, err := client.Call[secrets.Keys](ctx, with.Address, c.Secrets.Path(keysPath), c.keyring.Keys())
 	if err != nil {
 		return err
 	}

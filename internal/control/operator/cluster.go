@@ -24,7 +24,7 @@ func (s *Service) ClusterStatus(ctx context.Context, by svid.Peer) (members.Repo
 
 // ChangeCluster removes or readmits a node, or moves the leadership.
 func (s *Service) ChangeCluster(ctx context.Context, by svid.Peer, r members.Request) (members.Report, error) {
-	if err := change(ctx, s, by, iam.OpClusterManage, "cluster", r); err != nil {
+	if err := s.change(ctx, by, iam.OpClusterManage, "cluster", r); err != nil {
 		return members.Report{}, err
 	}
 	return s.Members.Do(ctx, r)
@@ -32,7 +32,7 @@ func (s *Service) ChangeCluster(ctx context.Context, by svid.Peer, r members.Req
 
 // RotateKey seals every secret under a new tier key.
 func (s *Service) RotateKey(ctx context.Context, by svid.Peer) (secrets.Rotation, error) {
-	if err := change(ctx, s, by, iam.OpSecretsManage, "secrets.rotate-key", struct{}{}); err != nil {
+	if err := s.change(ctx, by, iam.OpSecretsManage, "secrets.rotate-key", struct{}{}); err != nil {
 		return secrets.Rotation{}, err
 	}
 	return s.Vault.Rotate(ctx)

@@ -26,7 +26,7 @@ func (s *Service) SigningKeys(ctx context.Context, by svid.Peer) ([]signing.Key,
 
 // RotateSigningKey has the standby key take over.
 func (s *Service) RotateSigningKey(ctx context.Context, by svid.Peer) ([]signing.Key, error) {
-	if err := change(ctx, s, by, iam.OpSecretsManage, "signing-keys.rotate", struct{}{}); err != nil {
+	if err := s.change(ctx, by, iam.OpSecretsManage, "signing-keys.rotate", struct{}{}); err != nil {
 		return nil, err
 	}
 	return describeKeys(s.Keys.Rotate(ctx))
@@ -43,7 +43,7 @@ func (s *Service) WithdrawSigningKey(ctx context.Context, by svid.Peer, which Wi
 	if (which.KID == "") != which.All {
 		return nil, problem.New(problem.BadRequest, "name either one kid, or all")
 	}
-	if err := change(ctx, s, by, iam.OpSecretsManage, "signing-keys.withdraw", which); err != nil {
+	if err := s.change(ctx, by, iam.OpSecretsManage, "signing-keys.withdraw", which); err != nil {
 		return nil, err
 	}
 	return describeKeys(s.Keys.Withdraw(ctx, which.KID))

@@ -46,6 +46,6 @@ func (s *Service) view(ctx context.Context, by svid.Peer, op iam.Pattern, read f
 }
 
 // change authorizes and audits an act that is no write of records, before it is done.
-func change[Detail any](ctx context.Context, s *Service, by svid.Peer, op iam.Pattern, event string, detail Detail) error {
+func (s *Service) change[Detail any](ctx context.Context, by svid.Peer, op iam.Pattern, event string, detail Detail) error {
 	return s.view(ctx, by, op, func(*store.Snapshot) error { return audit.Record(s.Audit, event, by.ID.String(), detail) })
 }

@@ -90,7 +90,7 @@ type Retirement struct {
 
 // RotateCA makes a new root the one that signs.
 func (s *Service) RotateCA(ctx context.Context, by svid.Peer) error {
-	if err := change(ctx, s, by, iam.OpSecretsManage, "ca.rotate", struct{}{}); err != nil {
+	if err := s.change(ctx, by, iam.OpSecretsManage, "ca.rotate", struct{}{}); err != nil {
 		return err
 	}
 	return s.CA.Rotate(ctx)
@@ -98,7 +98,7 @@ func (s *Service) RotateCA(ctx context.Context, by svid.Peer) error {
 
 // RetireCA stops trusting the previous root.
 func (s *Service) RetireCA(ctx context.Context, by svid.Peer, how Retirement) error {
-	if err := change(ctx, s, by, iam.OpSecretsManage, "ca.retire", how); err != nil {
+	if err := s.change(ctx, by, iam.OpSecretsManage, "ca.retire", how); err != nil {
 		return err
 	}
 	return s.CA.Retire(ctx, how.Now)

@@ -91,7 +91,7 @@ func (a *attempt) callHarness(ctx context.Context, h spec.Harness, timeout time.
 	}
 	// A harness may act on the world, so only a request that it turned away is sent again.
 	turnedAway := func(r reply) bool { return r.status == http.StatusTooManyRequests }
-	got, err := post(ctx, a, call{h.URL, header, timeout, maxHarnessReplyBytes, turnedAway}, assignment{c.ID, c.Task, c.Images})
+	got, err := a.post(ctx, call{h.URL, header, timeout, maxHarnessReplyBytes, turnedAway}, assignment{c.ID, c.Task, c.Images})
 	if err != nil {
 		return p, err
 	}

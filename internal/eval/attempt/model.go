@@ -105,7 +105,7 @@ func (a *attempt) askModel(ctx context.Context, text string, images []string) (s
 	if j.APIKeySecret != "" {
 		header.Set(keyHeader, scheme+strings.TrimSpace(a.secrets[j.APIKeySecret]))
 	}
-	got, err := post(ctx, a, call{j.Endpoint(), header, modelTimeout, maxCompletionBytes, passing}, request)
+	got, err := a.post(ctx, call{j.Endpoint(), header, modelTimeout, maxCompletionBytes, passing}, request)
 	if err != nil {
 		return "", err
 	}

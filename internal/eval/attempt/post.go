@@ -42,7 +42,7 @@ type reply struct {
 }
 
 // post sends a request as JSON, and returns the reply if that is a success.
-func post[Request any](ctx context.Context, a *attempt, c call, request Request) (reply, error) {
+func (a *attempt) post[Request any](ctx context.Context, c call, request Request) (reply, error) {
 	body, err := json.Marshal(request)
 	if err != nil {
 		return reply{}, err

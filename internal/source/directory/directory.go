@@ -71,7 +71,7 @@ func (s *Server) Close() {
 }
 
 // shared runs do once for all who wait under a key.
-func shared[T any](ctx context.Context, s *Server, key string, do func() (T, error)) (value T, _ error) {
+func (s *Server) shared[T any](ctx context.Context, key string, do func() (T, error)) (value T, _ error) {
 	select {
 	case result := <-s.flights.DoChan(key, func() (any, error) { return do() }):
 		value, _ = result.Val.(T)
@@ -85,7 +85,7 @@ func (s *Server) connect(ctx context.Context) (*ldap.Conn, error) {
 	if conn := s.conn.Load(); conn != nil && !conn.IsClosing() {
 		return conn, nil
 	}
-	return shared(ctx, s, dialing, func() (*ldap.Conn, error) {
+	return s.shared(ctx, dialing, func() (*ldap.Conn, error) {
 		conn, err := ldap.DialURL(s.url, ldap.DialWithDialer(&net.Dialer{Timeout: patience}), ldap.DialWithTLSConfig(s.tls))
 		if err != nil {
 			return nil, err
@@ -220,7 +220,7 @@ func (s *Server) localID(ctx context.Context, t tree, id string) (string, error)
 	if l, ok := kept.(*listing); ok && (l.local[id] != "" || time.Since(l.at) < relistAfter) {
 		return l.local[id], nil
 	}
-	l, err := shared(ctx, s, fmt.Sprint(t), func() (*listing, error) {
+	l, err := s.shared(ctx, fmt.Sprint(t), func() (*listing, error) {
 		entries, err := s.searchAlone(context.WithoutCancel(ctx), t, "")
 		if err != nil {
 			return nil, err

@@ -34,15 +34,15 @@ func (s *Stored) forget() {
 }
 
 // get reads the stored version of the record that r identifies.
-func get[R iam.Record](s *Stored, r R) (stored R, ok bool) {
+func (s *Stored) get[R iam.Record](r R) (stored R, ok bool) {
 	key := schema.Key(r)
 	if value, found := s.reader.Get(key); found {
-		return decode[R](s, key, value)
+		return s.decode[R](key, value)
 	}
 	return stored, false
 }
 
-func decode[R iam.Record](s *Stored, key, value string) (R, bool) {
+func (s *Stored) decode[R iam.Record](key, value string) (R, bool) {
 	record, err := schema.DecodeAs[R](key, value)
 	s.err = cmp.Or(s.err, err)
 	return record, err == nil
@@ -79,10 +79,10 @@ func (s *Stored) Actor(handle decide.Actor) iam.Actor { return s.actors[handle] 
 // Lookup implements source.Layer.
 func (s *Stored) Lookup(a iam.Actor) (_ decide.Actor, domainID string) {
 	if a.Kind == iam.GroupActor {
-		if group, ok := get(s, &iam.Group{ID: a.ID}); ok {
+		if group, ok := s.get(&iam.Group{ID: a.ID}); ok {
 			domainID = group.DomainID
 		}
-	} else if user, ok := get(s, &iam.User{ID: a.ID}); ok {
+	} else if user, ok := s.get(&iam.User{ID: a.ID}); ok {
 		domainID = user.DomainID
 	}
 	return s.intern(a), domainID
@@ -91,10 +91,10 @@ func (s *Stored) Lookup(a iam.Actor) (_ decide.Actor, domainID string) {
 // User implements decide.Graph.
 func (s *Stored) User(id string) (decide.User, bool) {
 	var u decide.User
-	if revocation, ok := get(s, &iam.Revocation{UserID: id}); ok {
+	if revocation, ok := s.get(&iam.Revocation{UserID: id}); ok {
 		u.RevokedUntil = revocation.IssuedBefore
 	}
-	record, ok := get(s, &iam.User{ID: id})
+	record, ok := s.get(&iam.User{ID: id})
 	if !ok {
 		return u, false
 	}
@@ -107,7 +107,7 @@ func (s *Stored) User(id string) (decide.User, bool) {
 func (s *Stored) Memberships(dst []decide.Membership, user decide.Actor) []decide.Membership {
 	start := len(dst)
 	for key, value := range s.reader.Scan(schema.MembershipsOf(s.actors[user].ID)) {
-		if m, ok := decode[*iam.Membership](s, key, value); ok {
+		if m, ok := s.decode[*iam.Membership](key, value); ok {
 			dst = append(dst, decide.Membership{Group: s.intern(iam.Actor{Kind: iam.GroupActor, ID: m.GroupID}), ExpiresAt: m.ExpiresAt})
 		}
 	}
@@ -135,13 +135,13 @@ func (s *Stored) find(t iam.Target) (decide.Node, bool) {
 	place, parent := decide.Place{Target: t}, iam.System
 	switch t.Kind {
 	case iam.DomainTarget:
-		domain, ok := get(s, &iam.Domain{ID: t.ID})
+		domain, ok := s.get(&iam.Domain{ID: t.ID})
 		if !ok {
 			return 0, false
 		}
 		place.Enabled = !bool(domain.Disabled)
 	case iam.ProjectTarget:
-		project, ok := get(s, &iam.Project{ID: t.ID})
+		project, ok := s.get(&iam.Project{ID: t.ID})
 		if !ok {
 			return 0, false
 		}
@@ -172,7 +172,7 @@ func (s *Stored) Grants(dst []decide.Grant, on decide.Node, side iam.Reach, to *
 			if limit--; limit == 0 {
 				return false
 			}
-			g, ok := decode[*iam.Grant](s, key, value)
+			g, ok := s.decode[*iam.Grant](key, value)
 			if !ok || g.Reach&side == 0 {
 				continue
 			}
@@ -200,12 +200,12 @@ func (s *Stored) Revoked(jti string) bool {
 
 // ServiceGrant implements decide.Graph.
 func (s *Stored) ServiceGrant(id string) *iam.ServiceGrant {
-	grant, _ := get(s, &iam.ServiceGrant{ID: id})
+	grant, _ := s.get(&iam.ServiceGrant{ID: id})
 	return grant
 }
 
 // APIKey implements decide.Graph.
 func (s *Stored) APIKey(id string) *iam.APIKey {
-	key, _ := get(s, &iam.APIKey{ID: id})
+	key, _ := s.get(&iam.APIKey{ID: id})
 	return key
 }

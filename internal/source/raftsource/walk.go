@@ -61,7 +61,7 @@ func (w *walk) Settle() error {
 func (w *walk) NameOf(a iam.Actor) string {
 	key := schema.ActorKey(a)
 	if value, found := w.stored.reader.Get(key); found {
-		if record, ok := decode[iam.Record](w.stored, key, value); ok {
+		if record, ok := w.stored.decode[iam.Record](key, value); ok {
 			return iam.NameOf(record)
 		}
 	}
@@ -69,7 +69,7 @@ func (w *walk) NameOf(a iam.Actor) string {
 }
 
 // sound yields records until one cannot be decoded.
-func sound[R iam.Record](w *walk, records iter.Seq2[R, error]) iter.Seq[R] {
+func (w *walk) sound[R iam.Record](records iter.Seq2[R, error]) iter.Seq[R] {
 	return func(yield func(R) bool) {
 		for record, err := range records {
 			if w.stored.err = cmp.Or(w.stored.err, err); err != nil || !yield(record) {
@@ -80,11 +80,11 @@ func sound[R iam.Record](w *walk, records iter.Seq2[R, error]) iter.Seq[R] {
 }
 
 func (w *walk) GrantsOn(on iam.Target, kind iam.ActorKind, after string) iter.Seq[*iam.Grant] {
-	return sound(w, schema.Each[*iam.Grant](w.stored.reader, schema.GrantsOnPast(on, iam.Actor{Kind: kind, ID: after})))
+	return w.sound(schema.Each[*iam.Grant](w.stored.reader, schema.GrantsOnPast(on, iam.Actor{Kind: kind, ID: after})))
 }
 
 func (w *walk) GrantsTo(a iam.Actor) iter.Seq[*iam.Grant] {
-	return sound(w, schema.Referring[*iam.Grant](w.stored.reader, schema.ActorKey(a), schema.OfKind(iam.KindGrant)))
+	return w.sound(schema.Referring[*iam.Grant](w.stored.reader, schema.ActorKey(a), schema.OfKind(iam.KindGrant)))
 }
 
 func (w *walk) Members(groupID, after string) iter.Seq[string] {
