@@ -8,6 +8,7 @@ import (
 	"io"
 	"log/slog"
 	"net/http"
+	"os"
 	"time"
 
 	"github.com/corbel-iam/corbel/internal/iam"
@@ -52,7 +53,8 @@ func (m Mux) Route(pattern string, handle func(*Call) error) {
 		if err == nil {
 			err = handle(c)
 		}
-		if err != nil && r.Context().Err() != nil {
+		// A read that times out ends the context too, though the client is still there.
+		if err != nil && r.Context().Err() != nil && !errors.Is(err, errSlowBody) {
 			Abort()
 		} else if err != nil {
 			problem.From(err, m.Log).Write(w)
@@ -100,8 +102,13 @@ func (c *Call) ReadJSON[In any]() (in In, _ error) {
 // None is the request of a route or an operation that takes nothing, or the reply of one that returns nothing.
 type None struct{}
 
+var errSlowBody = problem.New(problem.BadRequest, "the body did not arrive in time")
+
 // BodyError explains a failure to read the body.
 func BodyError(err error) error {
+	if errors.Is(err, os.ErrDeadlineExceeded) {
+		return errSlowBody
+	}
 	if limit, ok := errors.AsType[*http.MaxBytesError](err); ok {
 		return problem.Newf(problem.TooLarge, "the body is over the limit of %d bytes", limit.Limit)
 	}

@@ -64,7 +64,7 @@ func (l limited) stallsUploads() {
 	for _, conn := range conns {
 		replies.WriteString(untilClosed(l.t, conn))
 	}
-	contains(l.t, replies.String(), "the body cannot be read", "busy with other uploads")
+	contains(l.t, replies.String(), "did not arrive in time", "busy with other uploads")
 	l.tenant.ok("POST /datasets", large)
 }
 
