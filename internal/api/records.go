@@ -98,7 +98,7 @@ func (col collection) get(c *call) error {
 		return err
 	}
 	c.SetVersion(version)
-	return c.Call.Reply(record)
+	return c.Reply(record)
 }
 
 func (col collection) put(c *call) error {
@@ -147,7 +147,7 @@ func (col collection) list(c *call) error {
 		return err
 	}
 	c.SetVersion(page.Version)
-	return c.Call.ReplyPage(page.Records, page.Next)
+	return c.ReplyPage(page.Records, page.Next)
 }
 
 func (col collection) parseQuery(parameters url.Values) (operator.Query, error) {

@@ -93,7 +93,7 @@ func (c *call) write(batch *apply.Batch, dryRun bool) (err error) {
 		return err
 	}
 	c.SetVersion(result.Version)
-	return c.Call.Reply(result)
+	return c.Reply(result)
 }
 
 // download streams a reply. begin must be called before the first byte, and only

@@ -12,7 +12,7 @@ import (
 type rotateCACommand struct{ running }
 
 func (c *rotateCACommand) Run(ctx context.Context, out io.Writer) error {
-	if _, err := c.running.post[route.None](ctx, api.RotateCAPath, route.None{}); err != nil {
+	if _, err := c.post[route.None](ctx, api.RotateCAPath, route.None{}); err != nil {
 		return err
 	}
 	return say(out, "A new root signs, and the old one is still trusted. Nodes renew by themselves.\nRenew every other SVID, and then run: corbel ca retire")
@@ -24,7 +24,7 @@ type retireCACommand struct {
 }
 
 func (c *retireCACommand) Run(ctx context.Context, out io.Writer) error {
-	if _, err := c.running.post[route.None](ctx, api.RetireCAPath, operator.Retirement{Now: c.Now}); err != nil {
+	if _, err := c.post[route.None](ctx, api.RetireCAPath, operator.Retirement{Now: c.Now}); err != nil {
 		return err
 	}
 	return say(out, "Only the present root is trusted.")

@@ -35,7 +35,7 @@ type checkCommand struct {
 }
 
 func (c *checkCommand) Run(ctx context.Context, out io.Writer, program *kong.Context) error {
-	answer, heading, err := c.asking.inspect[admin.Answer](ctx, c.What)
+	answer, heading, err := c.inspect[admin.Answer](ctx, c.What)
 	if err != nil {
 		return err
 	}

@@ -17,7 +17,7 @@ type clusterCommand struct {
 }
 
 func (c *clusterCommand) change(ctx context.Context, out io.Writer, action members.Action, node string) error {
-	report, err := c.running.post[members.Report](ctx, api.ClusterPath, members.Request{Action: action, Node: node})
+	report, err := c.post[members.Report](ctx, api.ClusterPath, members.Request{Action: action, Node: node})
 	if err != nil {
 		return err
 	}
@@ -55,7 +55,7 @@ func (c *clusterCommand) print(out io.Writer, report members.Report) error {
 type clusterStatusCommand struct{ clusterCommand }
 
 func (c *clusterStatusCommand) Run(ctx context.Context, out io.Writer) error {
-	report, err := c.running.get[members.Report](ctx, api.ClusterPath)
+	report, err := c.get[members.Report](ctx, api.ClusterPath)
 	if err != nil {
 		return err
 	}

@@ -18,7 +18,7 @@ type explainCommand struct {
 }
 
 func (c *explainCommand) Run(ctx context.Context, stdout io.Writer, program *kong.Context) error {
-	answer, heading, err := c.asking.inspect[admin.Explained](ctx, c.What)
+	answer, heading, err := c.inspect[admin.Explained](ctx, c.What)
 	if err != nil {
 		return err
 	}

@@ -41,7 +41,7 @@ func (c *importKeystoneCommand) Run(ctx context.Context, out io.Writer) error {
 type doctorCommand struct{ running }
 
 func (c *doctorCommand) Run(ctx context.Context, out io.Writer) error {
-	findings, err := c.running.get[[]keystone.Finding](ctx, serve.DoctorPath)
+	findings, err := c.get[[]keystone.Finding](ctx, serve.DoctorPath)
 	var verdict error
 	for _, f := range findings {
 		err = errors.Join(err, say(out, "%-8s %s", f.Level, f.Check))

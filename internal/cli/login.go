@@ -17,7 +17,7 @@ type loginLinkCommand struct {
 }
 
 func (c *loginLinkCommand) Run(ctx context.Context, out io.Writer) error {
-	link, err := c.running.post[console.Link](ctx, console.LoginLinkPath, console.LinkRequest{Name: c.Name})
+	link, err := c.post[console.Link](ctx, console.LoginLinkPath, console.LinkRequest{Name: c.Name})
 	switch {
 	case err != nil:
 		return err

@@ -11,7 +11,7 @@ import (
 type statusCommand struct{ running }
 
 func (c *statusCommand) Run(ctx context.Context, out io.Writer) error {
-	status, err := c.running.get[serve.Status](ctx, serve.NodePath)
+	status, err := c.get[serve.Status](ctx, serve.NodePath)
 	if err != nil {
 		return err
 	}

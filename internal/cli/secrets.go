@@ -46,7 +46,7 @@ func (c *concealing) perform(ctx context.Context, i invocation) (err error) {
 type rotateKeyCommand struct{ running }
 
 func (c *rotateKeyCommand) Run(ctx context.Context, out io.Writer) error {
-	done, err := c.running.post[secrets.Rotation](ctx, api.RotateKeyPath, route.None{})
+	done, err := c.post[secrets.Rotation](ctx, api.RotateKeyPath, route.None{})
 	if err != nil {
 		return err
 	}

@@ -32,14 +32,14 @@ func (c *signingKeysCommand) print(out io.Writer, keys []signing.Key, err error)
 type listSigningKeysCommand struct{ signingKeysCommand }
 
 func (c *listSigningKeysCommand) Run(ctx context.Context, out io.Writer) error {
-	keys, err := c.running.get[[]signing.Key](ctx, api.SigningKeysPath)
+	keys, err := c.get[[]signing.Key](ctx, api.SigningKeysPath)
 	return c.print(out, keys, err)
 }
 
 type rotateSigningKeyCommand struct{ signingKeysCommand }
 
 func (c *rotateSigningKeyCommand) Run(ctx context.Context, out io.Writer) error {
-	keys, err := c.running.post[[]signing.Key](ctx, api.SigningKeysPath+"/rotate", route.None{})
+	keys, err := c.post[[]signing.Key](ctx, api.SigningKeysPath+"/rotate", route.None{})
 	return c.print(out, keys, err)
 }
 
@@ -50,6 +50,6 @@ type withdrawSigningKeyCommand struct {
 }
 
 func (c *withdrawSigningKeyCommand) Run(ctx context.Context, out io.Writer) error {
-	keys, err := c.running.post[[]signing.Key](ctx, api.SigningKeysPath+"/withdraw", operator.Withdrawal{KID: c.KID, All: c.All})
+	keys, err := c.post[[]signing.Key](ctx, api.SigningKeysPath+"/withdraw", operator.Withdrawal{KID: c.KID, All: c.All})
 	return c.print(out, keys, err)
 }

@@ -58,9 +58,10 @@ func workOf(ctx context.Context, t content.Tenant, o Order) (*work, error) {
 	judge, judgeErr := Judges.pinned(ctx, t, o.Judge)
 	judgeHarness, judgeHarnessErr := Harnesses.pinned(ctx, t, o.JudgeHarness)
 	runtime, runtimeErr := Runtimes.pinned(ctx, t, o.Runtime)
-	w := &work{dataset: dataset,
-		Harness: harness.value, Runtime: runtime.value.Spec, JudgeHarness: judgeHarness.value,
-		Grader: dataset.value.Grader, Timeout: time.Duration(o.TimeoutSeconds) * time.Second}
+	w := &work{
+		dataset: dataset, Harness: harness.value, Runtime: runtime.value.Spec, JudgeHarness: judgeHarness.value,
+		Grader: dataset.value.Grader, Timeout: time.Duration(o.TimeoutSeconds) * time.Second,
+	}
 	if w.Runtime.Kind = cmp.Or(w.Runtime.Kind, runtimes.Local); o.Judge != nil {
 		w.Judge = &judge.value
 	}

@@ -96,8 +96,7 @@ func (v *voter) openTenants(writer *records.Writer) (*tenantapi.Server, error) {
 	}
 	evaluation, err := v.openEvaluation(tenants)
 	return &tenantapi.Server{
-		Tenants: tenants, Eval: evaluation,
-		URL: v.URL, Dev: o.Dev, Origins: o.CORSOrigins, Log: v.Log, Uploads: tenantapi.NewUploads(),
+		Tenants: tenants, Eval: evaluation, URL: v.URL, Dev: o.Dev, Origins: o.CORSOrigins, Log: v.Log, Uploads: tenantapi.NewUploads(),
 	}, err
 }
 

@@ -46,7 +46,7 @@ func (p *planner) checkProjects() {
 func (h hierarchy) node(key string) *projectNode {
 	node := h.nodes[key]
 	if node == nil {
-		if node = (&projectNode{Project: h.planner.decode[*iam.Project](key, h.after(key))}); node.Project == nil {
+		if node = (&projectNode{Project: h.decode[*iam.Project](key, h.after(key))}); node.Project == nil {
 			node.depth = faulty
 		}
 		h.nodes[key] = node
