@@ -82,5 +82,5 @@ func whyMalformed(line string) error {
 	if _, err := parse(placeholderPattern.ReplaceAllStringFunc(line, asName)); err != nil {
 		return fmt.Errorf("the command is not valid POSIX sh: %w", err)
 	}
-	return errors.New("a placeholder cannot be one word of data inside $((...)) or ${...}, as a name, or as a delimiter")
+	return errors.New("a placeholder cannot be one word of data inside $((...)) or ${...}, or as a name")
 }
