@@ -2,6 +2,7 @@ package check
 
 import (
 	"math"
+	"slices"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
@@ -43,7 +44,7 @@ func newMetrics(registry prometheus.Registerer, src source.Source) *metrics {
 		return math.Inf(1)
 	})
 	counter := func(name, help, last string, labels ...string) *prometheus.CounterVec {
-		return factory.NewCounterVec(prometheus.CounterOpts{Name: name, Help: help}, append(labels[:len(labels):len(labels)], last))
+		return factory.NewCounterVec(prometheus.CounterOpts{Name: name, Help: help}, append(slices.Clip(labels), last))
 	}
 	m := &metrics{
 		forwarded: factory.NewCounter(prometheus.CounterOpts{

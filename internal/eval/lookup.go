@@ -43,7 +43,7 @@ func (r Registry[S]) List(ctx context.Context, s *Service, by *tenant.Principal,
 	}
 	entries := make(map[string]Entry)
 	for _, o := range s.ownerOf(by).inOrder() {
-		rows, err := o.Tenant.Rows(ctx, versionsFrom, func(r *spec.Ref) []any { return []any{&r.ID, &r.Version} },
+		rows, err := o.Rows(ctx, versionsFrom, func(r *spec.Ref) []any { return []any{&r.ID, &r.Version} },
 			r.Kind, page.After, content.Contains(q.Search), page.Limit+1)
 		if err != nil {
 			return list, err
@@ -76,7 +76,7 @@ func (r Registry[S]) entry(ctx context.Context, from owner, id string) (Entry, e
 		if spec.CheckID("", id) != nil {
 			break
 		}
-		if versions, err := o.Tenant.Column[string](ctx, versionsOf, r.Kind, id); err != nil || versions != nil {
+		if versions, err := o.Column[string](ctx, versionsOf, r.Kind, id); err != nil || versions != nil {
 			return Entry{id, o.name, versions, spec.SortVersions(versions)}, err
 		}
 	}
@@ -111,7 +111,7 @@ func (r Registry[S]) find(ctx context.Context, from owner, ref spec.Ref) (f foun
 }
 
 func (r Registry[S]) read(ctx context.Context, o owner, ref spec.Ref) (found[S], error) {
-	rows, err := o.Tenant.Rows(ctx, readSpec, func(f *found[S]) []any { return []any{&f.pin.Digest, &f.cases, content.JSON(&f.value)} }, r.Kind, ref.ID, ref.Version)
+	rows, err := o.Rows(ctx, readSpec, func(f *found[S]) []any { return []any{&f.pin.Digest, &f.cases, content.JSON(&f.value)} }, r.Kind, ref.ID, ref.Version)
 	if len(rows) == 0 {
 		return found[S]{}, cmp.Or(err, r.errMissing(ref.String()))
 	}

@@ -163,7 +163,7 @@ func (r Registry[S]) Validate(ctx context.Context, s *Service, by *tenant.Princi
 	if err != nil {
 		return Validation{}, err
 	}
-	digests, err := s.ownerOf(by).Tenant.Pairs[string](ctx, digestsOf, r.Kind, p.ID)
+	digests, err := s.ownerOf(by).Pairs[string](ctx, digestsOf, r.Kind, p.ID)
 	stored, exists := digests[p.Version]
 	versions := slices.Collect(maps.Keys(digests))
 	spec.SortVersions(versions)

@@ -52,7 +52,7 @@ func readManual() map[string]manualPage {
 }
 
 func readManualPage(source []byte) (page manualPage) {
-	document := parser.New(parser.WithExtensions(extension.TableParser)).Parse(source)
+	document := parser.New(parser.WithExtensions(extension.NewTableParser())).Parse(source)
 	isShell := func(block *ast.CodeBlock) bool {
 		language, _ := block.Language(source)
 		return language == "sh"

@@ -163,9 +163,10 @@ func TestAReplicaIsForgottenWhileLeadersChange(t *testing.T) {
 	testkit.Eventually(t, "one replica is left", func() bool {
 		var left []string
 		for _, node := range a.report().Nodes {
-			if node.Role == "replica" {
+			switch node.Role {
+			case "replica":
 				left = append(left, node.Name)
-			} else if node.Role == "voter" {
+			case "voter":
 				_, _, _ = corbel(t, "", "cluster", "transfer-leader", node.Name, "--data", a.dir) // one that fails is tried again
 			}
 		}
