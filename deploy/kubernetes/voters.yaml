@@ -82,7 +82,7 @@ spec:
           readinessProbe: {httpGet: {path: /readyz, port: public}, periodSeconds: 2, timeoutSeconds: 2}
           # Time for the Services to drop the pod.
           lifecycle: {preStop: {sleep: {seconds: 5}}}
-          resources: {requests: {cpu: 500m, memory: 1Gi}}
+          resources: {requests: {cpu: 500m, memory: 1Gi}, limits: {memory: 4Gi}}
           securityContext: {allowPrivilegeEscalation: false, readOnlyRootFilesystem: true, capabilities: {drop: [ALL]}}
           volumeMounts:
             - {name: data, mountPath: /var/lib/corbel}

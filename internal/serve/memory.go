@@ -12,7 +12,10 @@ const offHeap = 192 << 20
 // limitMemory tells the collector how much the cgroup, or else the machine, has for it, unless GOMEMLIMIT does.
 func limitMemory() error {
 	_, err := memlimit.Set(memlimit.WithProvider(func() (uint64, error) {
-		total, err := memlimit.ApplyFallback(memlimit.FromCgroup, memlimit.FromSystem)()
+		total, err := memlimit.FromSystem()
+		if own, none := memlimit.FromCgroup(); none == nil {
+			total = min(total, own)
+		}
 		return total - min(offHeap, total/2), err
 	}))
 	if err != nil {

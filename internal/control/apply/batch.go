@@ -58,10 +58,8 @@ type Batch struct {
 	full     []*chunk
 	decoding sync.WaitGroup
 
-	// records and reserved count the full chunks. Once those do not fit in memory,
-	// tooLarge is set, and they are let go.
-	records  int
-	reserved uint64
+	// Once the records do not fit in memory, tooLarge is set, and they are let go.
+	need     need
 	tooLarge error
 
 	// items is every record, in order of key, once the batch is sealed.
@@ -105,7 +103,7 @@ func (b *Batch) Has(kind iam.Kind) bool {
 }
 
 // Bulk reports that the batch is too large to be planned beside other writes.
-func (b *Batch) Bulk() bool { return b.records > 0 }
+func (b *Batch) Bulk() bool { return len(b.full) > 0 || b.tooLarge != nil }
 
 // Add adds a record that did not come from a file. Any fault is reported by Plan.
 func (b *Batch) Add(c iam.Change) { b.addTo(b.open, c, origin{line: 1}) }

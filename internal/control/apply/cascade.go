@@ -29,6 +29,8 @@ func (p *planner) cascade() {
 		}
 		for referrer := range schema.Referrers(p.stored, key, schema.Records) {
 			switch {
+			case p.err != nil:
+				return
 			case p.find(referrer) != nil:
 			case onlyMentions(schema.KindOf(referrer), kind):
 				mentions[referrer] = true
@@ -65,6 +67,7 @@ func (p *planner) imply(key string) *change {
 		value, _ := p.stored.Get(key)
 		c = &change{key: key, before: value, after: value}
 		p.implied[key] = c
+		p.fail(p.need.add(len(key) + len(value)))
 	}
 	return c
 }

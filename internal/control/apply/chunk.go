@@ -60,14 +60,14 @@ func (b *Batch) addJSON(record []byte, at origin) {
 	if b.tooLarge != nil || b.divert != nil && b.divert(record, at) {
 		return
 	}
+	if b.tooLarge = b.need.add(len(record)); b.tooLarge != nil {
+		b.full = nil
+		return
+	}
 	c := b.open
 	c.raw.json = append(c.raw.json, record...)
 	c.raw.records = append(c.raw.records, rawRecord{len(c.raw.json), at})
 	if len(c.raw.json) >= chunkBytes {
-		if b.tooLarge = b.reserve(c.raw); b.tooLarge != nil {
-			b.full = nil
-			return
-		}
 		b.full, b.open = append(b.full, c), newChunk()
 		decoders <- struct{}{}
 		b.decoding.Go(func() {

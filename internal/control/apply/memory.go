@@ -10,22 +10,30 @@ import (
 	"github.com/corbel-iam/corbel/internal/problem"
 )
 
-// What it takes to plan, stage and index a write, beyond the batch itself.
 const (
+	// What it takes to plan, stage and index a record, beyond holding it.
 	memoryPerByte   = 2
 	memoryPerRecord = 200
+	// memoryStep is how far a write's need may grow between two looks at the heap. A small write is never refused.
+	memoryStep = 4 << 20
 )
 
-// reserve counts some more records, and returns an error if the write so far
+// need is the memory that a write has yet to take.
+type need struct{ records, bytes, checked uint64 }
+
+// add counts a record of some size, and returns an error if the write so far
 // would take the process past its memory limit.
-func (b *Batch) reserve(run *rawRun) error {
-	b.records += len(run.records)
-	b.reserved += uint64(memoryPerByte*len(run.json) + memoryPerRecord*len(run.records))
+func (n *need) add(size int) error {
+	n.records++
+	if n.bytes += uint64(memoryPerByte*size + memoryPerRecord); n.bytes-n.checked < memoryStep {
+		return nil
+	}
+	n.checked = n.bytes
 	limit := uint64(debug.SetMemoryLimit(-1))
 	fits := func() bool {
 		heap := []metrics.Sample{{Name: "/memory/classes/heap/objects:bytes"}}
 		metrics.Read(heap)
-		return heap[0].Value.Uint64()+b.reserved <= limit
+		return heap[0].Value.Uint64()+n.bytes <= limit
 	}
 	if fits() {
 		return nil
@@ -33,6 +41,6 @@ func (b *Batch) reserve(run *rawRun) error {
 	if runtime.GC(); fits() {
 		return nil
 	}
-	return problem.Newf(problem.TooLarge, "the write needs more than this voter's %s of memory, which has room for about %d such records: "+
-		"split it, or give the voter more", humanize.IBytes(limit), b.records)
+	return problem.Newf(problem.TooLarge, "the write had outgrown the limit of %s of memory by its first %d records, counting those that go with a deleted one: "+
+		"split it, or allow more memory", humanize.IBytes(limit), n.records)
 }

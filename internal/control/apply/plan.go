@@ -26,6 +26,7 @@ type planner struct {
 	now     iam.Instant
 	changes []change           // sorted by key
 	implied map[string]*change // those that follow from deletes, until they join changes
+	need    need
 	faults  faults
 	err     error
 }
@@ -37,7 +38,7 @@ func (b *Batch) Plan(r store.Reader, now iam.Instant) (*Plan, error) {
 	if err := cmp.Or(b.seal(), b.report(&b.faults)); err != nil {
 		return nil, err
 	}
-	p := &planner{stored: r, now: now, changes: make([]change, len(b.items)), implied: make(map[string]*change)}
+	p := &planner{stored: r, now: now, need: b.need, changes: make([]change, len(b.items)), implied: make(map[string]*change)}
 	for i, it := range b.items {
 		c := change{key: it.key, after: it.value, at: it.at}
 		c.before, _ = r.Get(it.key)
@@ -48,8 +49,11 @@ func (b *Batch) Plan(r store.Reader, now iam.Instant) (*Plan, error) {
 	}
 	p.stampWorkspaces()
 	p.cascade()
-	for p.endCredentials() {
+	for p.err == nil && p.endCredentials() {
 		p.cascade()
+	}
+	if p.err != nil {
+		return nil, cmp.Or(r.Err(), p.err)
 	}
 	moves := p.followMembers()
 	plan := &Plan{changes: p.changes, links: p.link()}
