@@ -43,7 +43,7 @@ func raced() bool {
 func capped(t *testing.T) limited {
 	s, issuer := example(t, toMocks, "--internal-token", internalToken)
 	if !raced() {
-		testkit.OK(t, unix.Prlimit(s.cmd.Process.Pid, unix.RLIMIT_DATA, &unix.Rlimit{Cur: memoryCap, Max: memoryCap}, nil))
+		testkit.OK(t, unix.Prlimit(s.cmd.Process.Pid, unix.RLIMIT_DATA, &unix.Rlimit{Cur: memoryCap, Max: unix.RLIM_INFINITY}, nil)) // a sandbox sets its own
 	}
 	l := limited{server: s, issuer: issuer, ada: issuer.Token(sub("ada")), nova: s.as("/service/nova"), ops: s.as("/corbel/operator/ops"), tenant: s.tenantKey("initech")}
 	l.tenant.registers("harnesses", "echo", echoes)

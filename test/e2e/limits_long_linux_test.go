@@ -32,7 +32,7 @@ func TestTheLimitsThatTakeLong(t *testing.T) {
 			l := capped(t)
 			mib, seconds := l.spends(func() { try(l) })
 			t.Logf("%d MiB, %.2f s", mib, seconds)
-			l.nova.expect("allowed", l.ada, "system", list)
+			l.nova.expect("allowed", l.issuer.Token(sub("ada")), "system", list)
 		})
 	}
 }
