@@ -187,11 +187,13 @@ func TestTheLearnerRoleDecides(t *testing.T) {
 	s.as("/corbel/storage/voter/never-joined").refused(post, "/internal/1/secrets/tier-keys", "{}", 403, problem.NotPermitted)
 
 	// However often it applies, and whatever it says, it gets no vote and no address.
+	other := s.as("/corbel/storage/learner/other") // beforehand, since the applicant is soon forgotten
+	other.ok(get, "/internal/1/authz/hello", "")
 	application := fmt.Sprintf(`{"id":"7","history":%q,"address":"127.0.0.1:1"}`, s.report().History)
 	for range 3 {
 		learner.ok(post, "/internal/1/authz/join", application)
 	}
-	s.as("/corbel/storage/learner/other").refused(post, "/internal/1/authz/join", application, 403, problem.NotPermitted)
+	other.refused(post, "/internal/1/authz/join", application, 403, problem.NotPermitted)
 	s.fails("not a running voter", "cluster", "transfer-leader", "r")
 	s.awaitRoles("leader", "replica") // the one that never connected is forgotten
 

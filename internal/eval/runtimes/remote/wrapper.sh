@@ -8,6 +8,9 @@ files=$1 exports=$2 scratch=$3
 for program in base64 cat mkdir mkfifo sleep tail wc; do
 	command -v "$program" >/dev/null || { echo "the image has no $program"; exit 127; }
 done
+# A node takes in a log line by line, and stops soon after the job ends, so the lines are few and long.
+encode() { base64 -w 8192; }
+encode </dev/null 2>&1 || exit
 { cd "$scratch" && mkdir work && mkfifo output.pipe log.pipe && : >output && : >log; } 2>&1 || exit
 exec 2>/dev/null
 
@@ -46,7 +49,7 @@ wait $keepers
 kill -9 $timer
 
 echo "corbel-report $status $(wc -l <steps) $(wc -c <log) $late"
-base64 <output
+encode <output
 echo :
-tail -c "$max_log" log | base64
+tail -c "$max_log" log | encode
 echo :
